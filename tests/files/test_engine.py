@@ -4,6 +4,7 @@ import json
 from contextlib import closing
 
 import numpy as np
+import pyarrow as pa
 import pyproj
 import pytest
 import shapely
@@ -112,6 +113,56 @@ def test_geography_in_sql_is_measured_on_the_ellipsoid(client):
 def test_postgis_spellings(client, expression, expected):
     ((value,),) = client.call("run_sql", query=f"SELECT {expression}")["rows"]
     assert value == (pytest.approx(expected, rel=2e-3) if isinstance(expected, float) else expected)
+
+
+LONGEST = 2**63 - 1
+
+
+@pytest.fixture(scope="module")
+def integers(engine):
+    columns = {"id": [1, 2, 3], "long": [LONGEST, LONGEST - 1, None], "short": pa.array([2**31 - 1] * 3, pa.int32())}
+    return engine.add_layer("long_integers", columns, ["POINT (1 2)"] * 3)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "long + 1",
+        "-2 - long",
+        "id - (-long - id + 1)",
+        "-(-long - 1)",
+        "short * short * short",
+        "id + id + id + id + id + id + long",
+        "(long * 2)::float",
+        "sum(long)",
+        "sum(DISTINCT long - id)",
+        "sum(long) FILTER (WHERE id < 3) OVER (ORDER BY id)",
+    ],
+)
+def test_integers_in_sql_never_wrap_round(client, integers, expression):
+    error = client.error("run_sql", query=f"SELECT {expression} FROM {integers}")
+    assert error["error"] == "invalid_request"
+    assert "more than 64 bits" in error["message"]
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("short::int * short::int FROM {} WHERE id = 1", (2**31 - 1) ** 2),
+        ("y * y * y FROM (SELECT extract(year FROM '2024-01-01'::date) AS y)", 2024**3),
+        ("rank() OVER (ORDER BY id) - rank() OVER (ORDER BY id DESC) FROM {} ORDER BY id LIMIT 1", -2),
+        ("long - id + 1 FROM {} WHERE id = 1", LONGEST),
+        ("long::numeric(20) * 2 FROM {} WHERE id = 1", 2 * LONGEST),
+        ("sum(long) FILTER (WHERE id = 1) - sum(DISTINCT short) FROM {}", LONGEST - 2**31 + 1),
+        ("sum(id) / 4 + max(CASE WHEN id = 3 THEN coalesce(long * 2, 7) END) FROM {}", 8),
+        ("t.id - id % 10 + 9 FROM {} t GROUP BY id - (t.id % 10)", 9),
+        (" + ".join(["id"] * 100) + " FROM {} WHERE id = 3", 300),
+        ("day + id - day FROM (SELECT id, '2024-01-31'::date AS day FROM {}) WHERE id = 2", 2),
+    ],
+)
+def test_integers_in_sql_that_fit_are_exact(client, integers, query, expected):
+    ((value,),) = client.call("run_sql", query="SELECT " + query.format(integers))["rows"]
+    assert str(value) == str(expected)
 
 
 def test_sql_counts_rows_not_pairs_and_keeps_both_of_a_name(client):

@@ -10,6 +10,7 @@ from sqlglot import exp
 from sqlglot.dialects.postgres import Postgres
 
 from mapgate_protocol.errors import ToolError
+from mapgate_worker.engines.embedded.helper.integers import check_arithmetic
 
 COPY_MARK = re.compile(r"^mapgate_copy\d+_")
 """Begins the name of an output column whose own name an earlier column has."""
@@ -70,6 +71,7 @@ def translated(text: str, dotted_columns: frozenset[str], has_geography: bool) -
     for node in reversed(list(tree.walk())):
         if (better := _rewritten(node, spellings, dotted_columns)) is not None:
             node.replace(better)
+    check_arithmetic(tree)
     return text if tree == original else tree.sql(_Verbatim, normalize_functions=False)
 
 
