@@ -7,6 +7,7 @@ import openpyxl
 import pyarrow as pa
 import pyogrio
 import pytest
+import xlwt
 
 from tests.support.client import rows_of, serve
 
@@ -230,6 +231,55 @@ def test_postal_codes_keep_the_zeros_that_their_format_shows(files, folder):
         cell.number_format = "00000"
     book.save(folder / "formatted.xlsx")
     assert files.call("find_features", layer="formatted")["rows"] == [["00100", 3], ["10115", 12]]
+
+
+def formatted_xls(path):
+    book = xlwt.Workbook()
+    book.add_sheet(f"{path.stem}_other").write(0, 2, 7, xlwt.easyxf(num_format_str="000"))
+    sheet, zeros = book.add_sheet(f"{path.stem}_codes"), xlwt.easyxf(num_format_str="00000")
+    for row, (floors, code) in enumerate([("floors", "code"), (12, 10115), (3, 100)], 1):
+        sheet.write(row, 2, floors)
+        sheet.write(row, 3, code, zeros)
+    book.save(path)
+
+
+def formatted_ods(path):
+    def row(*cells):
+        typed = (
+            f'<table:table-cell office:value-type="float" office:value="{int(cell)}"><text:p>{cell}</text:p>'
+            if cell.isdigit()
+            else f'<table:table-cell office:value-type="string"><text:p>{cell}</text:p>'
+            for cell in cells
+        )
+        start = '<table:table-row><table:table-cell table:number-columns-repeated="2"/>'
+        return start + "".join(f"{cell}</table:table-cell>" for cell in typed) + "</table:table-row>"
+
+    sheets = {"other": row("007"), "codes": row() + row("floors", "code") + row("12", "10115") + row("3", "00100")}
+    tables = "".join(f'<table:table table:name="{path.stem}_{n}">{rows}</table:table>' for n, rows in sheets.items())
+    spaces = " ".join(f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("office", "table", "text"))
+    body = f"<office:body><office:spreadsheet>{tables}</office:spreadsheet></office:body>"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", f"<office:document-content {spaces}>{body}</office:document-content>")
+
+
+@pytest.mark.parametrize(
+    ("stem", "suffix", "write"),
+    [("binary", "xls", formatted_xls), ("open", "ods", formatted_ods), ("misnamed", "xls", formatted_ods)],
+)
+def test_postal_codes_keep_their_zeros_in_other_workbooks(files, folder, stem, suffix, write):
+    write(folder / f"{stem}.{suffix}")
+    reply = files.call("find_features", layer=f"{stem}_codes")
+    assert (reply["rows"], reply["notes"]) == ([[12, "10115"], [3, "00100"]], [])
+
+
+def test_a_workbook_whose_formats_are_unreadable_is_served_with_a_note(files, folder):
+    formatted_ods(folder / "sound.tmp")
+    with zipfile.ZipFile(folder / "sound.tmp") as sound, zipfile.ZipFile(folder / "sloppy.ods", "w") as sloppy:
+        for name in sound.namelist():
+            sloppy.writestr(name, sound.read(name).replace(b"xmlns:text", b"xmlns:t").replace(b"sound_", b"sloppy_"))
+    assert "leading zeros" in files.call("find_features", layer="sloppy_codes")["notes"][0]
 
 
 @pytest.mark.parametrize(

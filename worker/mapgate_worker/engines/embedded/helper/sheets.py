@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
 from mapgate_worker.engines.embedded.helper.archives import Unreadable
+from mapgate_worker.engines.embedded.helper.sheet_formats import formats_of
 from mapgate_worker.engines.embedded.orders import Origin
 
 _SMALL_BYTES = 2**20
-_FORMAT_ROWS = 100
-_ZEROS = re.compile(r"(?:\[\$[^]]*\])?(00+)(?:;.*)?")
 _LIKE_THOUSANDS = re.compile(r"-?\d{1,3}\.\d{3}")
 
 
@@ -30,33 +29,38 @@ def rows(origin: Origin, notes: list[str]) -> list[list[str]]:
     with _workbook(origin) as book:
         sheet = book.get_sheet_by_name(origin.part[1] or book.sheet_names[0])
         stored = sheet.to_python()
-        first = _first_cells(origin, sheet.name, sheet.start or (0, 0), sheet.width)
-    # A format such as 00000 shows a postal code's leading zeros.
-    padded = {
-        column: len(zeros[1]) for _, column, cell in first if (zeros := _ZEROS.fullmatch(cell.number_format or ""))
-    }
-    for column, digits in padded.items():
+        if sheet.start:
+            _apply_formats(origin, sheet.name, sheet.start, stored, notes)
+    return [row for cells in stored if any(map(str.strip, row := [_text(cell) for cell in cells]))]
+
+
+def _apply_formats(
+    origin: Origin, sheet: str, start: tuple[int, int], stored: list[list[Any]], notes: list[str]
+) -> None:
+    top, left = start
+    columns = range(left, left + len(stored[0]))
+    try:
+        digits, formulas = formats_of(origin.path, sheet, top, columns.stop)
+    except MemoryError:
+        raise
+    except Exception:  # these readers are stricter than calamine, and fail in many ways
+        notes.append(
+            "The sheet's formats can't be read, so codes may lack their leading zeros. Save it again as .xlsx."
+        )
+        return
+    for column in digits.keys() & columns:
         for cells in stored:
-            if isinstance(number := cells[column], float) and number.is_integer():
-                cells[column] = f"{number:0{digits}.0f}"
-    results = [stored[row][column] if row < len(stored) else "" for row, column, cell in first if cell.data_type == "f"]
+            if type(number := cells[column - left]) in (int, float) and number % 1 == 0:
+                cells[column - left] = f"{number:0{digits[column]}.0f}"
+    results = [
+        stored[row - top][column - left] if row - top < len(stored) else ""
+        for row, column in formulas
+        if column >= left
+    ]
     if results and all(result == "" for result in results):
         notes.append(
             "The sheet's formulas have no saved results, so they are NULL. Open it in a spreadsheet and save it."
         )
-    return [row for cells in stored if any(map(str.strip, row := [_text(cell) for cell in cells]))]
-
-
-def _first_cells(origin: Origin, sheet: str, start: tuple[int, int], width: int) -> list[tuple[int, int, Any]]:
-    """With their rows and columns, and with the formats and formulas that calamine does not read."""
-    if origin.path.suffix.lower() not in (".xlsx", ".xlsm") or not width:
-        return []
-    import openpyxl
-
-    top, left = (place + 1 for place in start)
-    with origin.path.open("rb") as file, closing(openpyxl.load_workbook(file, read_only=True)) as book:
-        first = book[sheet].iter_rows(top, top + _FORMAT_ROWS, left, left + width - 1)
-        return [(row, column, cell) for row, cells in enumerate(first) for column, cell in enumerate(cells)]
 
 
 def _text(cell: object) -> str:
