@@ -1,34 +1,41 @@
 """Centres of mass, as SQL over coordinates. Trino's own for a building can be hundreds of metres off."""
 
-from mapgate_worker.engines.trino.lambdas import along, paths
+from mapgate_worker.engines.trino.lambdas import signed_paths
 from mapgate_worker.engines.trino.literals import number
 
-# From each path's first vertex, which keeps the digits.
-_X0, _Y0 = "path[2][1][1]", "path[2][1][2]"
-_UX, _UY, _VX, _VY = f"(u[1] - {_X0})", f"(u[2] - {_Y0})", f"(v[1] - {_X0})", f"(v[2] - {_Y0})"
-# An edge weighs as its length, or as its triangle with that vertex. A last vertex weighs just enough to place a point.
-_WEIGHT = f"IF(path[1] = 0, sqrt(pow(v[1] - u[1], 2) + pow(v[2] - u[2], 2)), {_UX} * {_VY} - {_VX} * {_UY})"
-_EDGE = f"ROW(coalesce({_WEIGHT}, 1e-60), coalesce({_UX} + {_VX}, 0e0), coalesce({_UY} + {_VY}, 0e0), u[1])"
-_CORNERS = "IF(path[1] = 0, 2, 3)"
-_PATH = (
-    f"reduce({along('path[2]', _EDGE)}, ROW(0e0, 0e0, 0e0, infinity(), -infinity()), "
-    "(s, e) -> ROW(s[1] + e[1], s[2] + e[1] * e[2], s[3] + e[1] * e[3], least(s[4], e[4]), greatest(s[5], e[4])), "
-    f"s -> ROW(IF(path[1] < 0, -1, 1) * abs(s[1]), "
-    f"{_X0} + s[2] / s[1] / {_CORNERS}, {_Y0} + s[3] / s[1] / {_CORNERS}, s[4], s[5]))"
+# What is known of a path after each vertex. Places are from the corner of its box, which keeps the digits.
+_SIGN, _WEST, _SOUTH, _EAST, _UX, _UY, _WEIGHT, _XS, _YS = (f"s[{n}]" for n in range(1, 10))
+_VX, _VY = f"(ST_X(v) - {_WEST})", f"(ST_Y(v) - {_SOUTH})"
+# An edge weighs as its triangle with that corner, or as its length. Any polygon outweighs all lines, and they points.
+_LENGTH = f"sqrt(pow({_VX} - {_UX}, 2) + pow({_VY} - {_UY}, 2))"
+_EDGE = f"IF({_SIGN} = 0, {_LENGTH} * 1e-30, {_UX} * {_VY} - {_VX} * {_UY})"
+_NONE = "CAST(NULL AS double)"
+_START = f"ROW(path[1], ST_XMin(path[2]), ST_YMin(path[2]), ST_XMax(path[2]), {', '.join([_NONE] * 5)})"
+_STEP = (
+    f"ROW({_SIGN}, {_WEST}, {_SOUTH}, {_EAST}, {_VX}, {_VY}, coalesce({_WEIGHT} + {_EDGE}, 1e-60), "
+    f"coalesce({_XS} + {_EDGE} * ({_UX} + {_VX}), 0e0), coalesce({_YS} + {_EDGE} * ({_UY} + {_VY}), 0e0))"
 )
-"""A path's weight, its centre's x and y, and its least and greatest x."""
+_MASS = f"IF({_SIGN} < 0, -1e0, 1e0) * abs({_WEIGHT})"
+_CORNERS = f"IF({_SIGN} = 0, 2e0, 3e0)"
 
 
 def centroid(valid_parts: str, central_meridian: float | None) -> str:
-    """Of parts of one dimension. In lon/lat, that of a shape split at the seam lies beside it."""
-    middle = number(central_meridian or 0)
-    turn = "0" if central_meridian is None else f"IF(p[4] < {middle}, 360, 0)"
-    start = "ROW(0e0, 0e0, 0e0, 0e0, infinity(), -infinity(), infinity(), -infinity())"
-    added = (
-        f"ROW(s[1] + p[1], s[2] + p[1] * p[2], s[3] + p[1] * p[3], s[4] + p[1] * {turn}, "
-        f"least(s[5], p[4]), greatest(s[6], p[5]), least(s[7], p[4] + {turn}), greatest(s[8], p[5] + {turn}))"
+    """In lon/lat, that of a shape split at the seam lies beside it."""
+    axes = (_WEST, _XS), (_SOUTH, _YS)
+    moments = (f"{_MASS} * ({corner} + {sums} / {_WEIGHT} / {_CORNERS})" for corner, sums in axes)
+    totals, x = [(term, "{} + {}") for term in (_MASS, *moments)], "s[2] / s[1]"
+    if central_meridian is not None:
+        middle = number(central_meridian)
+        turn = f"IF({_WEST} < {middle}, 360e0, 0e0)"
+        totals.append((f"{_MASS} * {turn}", "{} + {}"))
+        for shift in ("", f" + {turn}"):
+            totals += [(_WEST + shift, "least({}, {})"), (_EAST + shift, "greatest({}, {})")]
+        joined = f"(s[2] + s[4]) / s[1] - IF((s[2] + s[4]) / s[1] > {middle} + 180, 360e0, 0e0)"
+        x = f"IF(s[6] - s[5] > 180e0 AND s[8] - s[7] < 180e0, {joined}, {x})"
+    of_path = f"reduce(ST_Points(path[2]), {_START}, (s, v) -> {_STEP}, s -> ROW({', '.join(t for t, _ in totals)}))"
+    added = ", ".join(add.format(f"s[{n}]", f"p[{n}]") for n, (_, add) in enumerate(totals, 1))
+    return (
+        f"reduce(transform({signed_paths(valid_parts)}, path -> {of_path}), "
+        f"CAST(NULL AS row({', '.join(['double'] * len(totals))})), (s, p) -> IF(s IS NULL, p, ROW({added})), "
+        f"s -> IF(s[1] > 0e0, ST_Point({x}, s[3] / s[1])))"
     )
-    joined = f"(s[2] + s[4]) / s[1] - IF((s[2] + s[4]) / s[1] > {middle} + 180, 360, 0)"
-    x = f"IF(s[6] - s[5] > 180 AND s[8] - s[7] < 180, {joined}, s[2] / s[1])"
-    centre = f"IF(s[1] > 0, ST_Point({x}, s[3] / s[1]))"
-    return f"reduce(transform({paths(valid_parts)}, path -> {_PATH}), {start}, (s, p) -> {added}, s -> {centre})"

@@ -1,6 +1,8 @@
 """Trino's array lambdas, as the means to name values and to walk a geometry's parts and edges in SQL.
 
 Each level of nested lambdas multiplies the time that Trino takes to plan, so steps are chained and never nested.
+Trino compiles an expression anew for each query if it holds a constant array or row, or a lambda that uses a name from
+outside itself. So those that run for most rows, such as areas and centres, have neither.
 """
 
 import re
@@ -63,18 +65,23 @@ def parts(g: str) -> str:
     """The single points, lines and polygons of a geometry. NULL has one part, which is NULL."""
     members = f"flatten(transform(ST_Geometries({g}), member -> ST_Geometries(member)))"
     several = f"ST_GeometryType({g}) NOT IN ('ST_Point', 'ST_LineString', 'ST_Polygon')"
-    return f"CASE WHEN ST_IsEmpty({g}) THEN ARRAY[] WHEN {several} THEN {members} ELSE ARRAY[{g}] END"
+    return f"CASE WHEN ST_IsEmpty({g}) THEN repeat({g}, 0) WHEN {several} THEN {members} ELSE ARRAY[{g}] END"
 
 
-def paths(single_parts: str) -> str:
-    """Rows of a sign, and the x and y of each vertex. The sign is 1 for a shell, -1 for a hole, and otherwise 0."""
+def signed_paths(single_parts: str) -> str:
+    """Rows of a sign and a geometry with one path. The sign is 1 for a shell, -1 for a hole, and otherwise 0."""
     holes = "transform(ST_InteriorRings(part), hole -> ROW(-1, hole))"
     rings = f"WHEN ST_NumInteriorRing(part) > 0 THEN concat(ARRAY[ROW(1, ST_ExteriorRing(part))], {holes})"
     signed = (
         f"CASE WHEN coalesce(ST_Dimension(part), 0) < 2 THEN ARRAY[ROW(0, part)] {rings} ELSE ARRAY[ROW(1, part)] END"
     )
+    return f"flatten(transform({single_parts}, part -> {signed}))"
+
+
+def paths(single_parts: str) -> str:
+    """Rows of each path's sign, and the x and y of each of its vertices."""
     vertices = "transform(ST_Points(path[2]), vertex -> ROW(ST_X(vertex), ST_Y(vertex)))"
-    return f"transform(flatten(transform({single_parts}, part -> {signed})), path -> ROW(path[1], {vertices}))"
+    return f"transform({signed_paths(single_parts)}, path -> ROW(path[1], {vertices}))"
 
 
 def along(vertices: str, value: str) -> str:

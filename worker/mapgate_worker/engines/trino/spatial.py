@@ -140,7 +140,7 @@ def _invalid_reason(_statement: Statement, _node: Apply, args: Sequence[Term]) -
     return let({"a": parsed(args[0])}, {"fault": _FAULT}, result=f"IF({harmless}, NULL, $fault)")
 
 
-def _gathered(dimension: int | str) -> str:
+def _gathered(dimension: int) -> str:
     return f"geometry_union(filter({parts('$a')}, part -> ST_Dimension(part) = {dimension}))"
 
 
@@ -167,7 +167,7 @@ def _length(_statement: Statement, _node: Apply, args: Sequence[Term]) -> str:
 def _centroid(_statement: Statement, _node: Apply, args: Sequence[Term]) -> str:
     frame = args[0].type.frame
     meridian = system_of(frame).central_meridian if frame and geodesy.is_lonlat(frame) else None
-    main = {"g": f"IF({is_collection('$a')}, {_gathered('ST_Dimension($a)')}, {_VALID})"}
+    main = {"g": f"IF({is_collection('$a')}, geometry_union(ARRAY[$a, $a]), {_VALID})"}
     return _wkb(centres.centroid(let({"a": _planar(args[0])}, main, result=parts("$g")), meridian))
 
 
