@@ -14,6 +14,9 @@ import pyarrow as pa
 import pytest
 import shapely
 
+from mapgate_worker.call import Call
+from mapgate_worker.engines.sqlserver.srids import Strays
+from mapgate_worker.model import Column, Kind, Layer, Type
 from tests.support.client import rows_of
 from tests.support.demo import GEOD, STATION, features, metres, where
 from tests.support.processes import BIN, CANARY, ROOT, Worker, environment
@@ -62,12 +65,11 @@ def test_explain_shows_the_plan_and_the_statement_behind_a_result(engine, client
 
 
 def test_a_small_question_reads_little_of_a_large_table(engine, client, standin):
-    """Far rows hold a shape that can't be decoded or a wrong SRID, so reading one would fail the call."""
+    """Far rows hold a shape that the stand-in can't send, so reading one would fail the call."""
     grid = np.mgrid[380_000:390_000:50, 6_660_000:6_670_000:50].reshape(2, -1).T
     layer = engine.add_layer("trapped", {"id": range(len(grid))}, shapely.points(grid), crs=3067)
-    standin.execute(
-        f"UPDATE {schema(engine)}.trapped SET geom = ST_SetSRID(geom, 3857) WHERE id % 200 = 199 AND id > 30000"
-    )
+    arc = "SRID=3067;CIRCULARSTRING (389000 6669950, 389010 6669960, 389020 6669950)"
+    standin.execute(f"UPDATE {schema(engine)}.trapped SET geom = '{arc}' WHERE id % 200 = 199 AND id > 30000")
     corners = [shapely.box(x, 6_660_010, x + 200, 6_660_110) for x in (380_010, 389_010)]
     zones = engine.add_layer("trapped_zones", {"id": [1, 2]}, corners, crs=3067)
     here = {"reference_layer": zones, "reference_filters": where(id=1)}
@@ -75,7 +77,7 @@ def test_a_small_question_reads_little_of_a_large_table(engine, client, standin)
     assert [row["distance_m"] for row in client.rows("nearest", layer=layer, k=9, **here)] == [0] * 8 + [10]
     assert client.call("spatial_filter", layer=layer, other_layer=zones)["total_count"] == 16
     assert [row["right_count"] for row in client.rows("spatial_join", left_layer=zones, right_layer=layer)] == [8, 8]
-    assert "SRID 3857" in client.error("find_features", layer=layer, order_by="id", descending=True)["message"]
+    assert client.error("find_features", layer=layer, order_by="id", descending=True)
 
 
 def test_nearest_is_exact_in_a_crowd(engine, client):
@@ -185,6 +187,33 @@ def test_without_an_index_a_late_row_in_another_srid_is_not_missed(engine, clien
     layer = engine.add_layer("strayed", {"id": range(10_002)}, points, crs=3067, index=False)
     standin.execute(f"UPDATE {schema(engine)}.strayed SET geom = ST_Point(25, 60, 4326) WHERE id = 10001")
     assert "SRID 4326" in client.error("within_distance", layer=layer, lon=25, lat=60, distance_m=999)["message"]
+
+
+@pytest.mark.engines("sqlserver")
+@pytest.mark.parametrize("late", ["ST_Point(25, 60, 4326)", "ST_Point(388456, 6653097)"], ids=["other", "none"])
+def test_an_index_hides_no_late_row_in_another_srid(engine, client, standin, late):
+    points = ["POINT (388456 6653097)", *["POINT (4e5 7e6)"] * 10_001]  # the first is at 25° E, 60° N
+    layer = engine.add_layer(f"strayed_{len(late)}", {"id": range(10_002)}, points, crs=3067)
+    standin.execute(f"UPDATE dbo.strayed_{len(late)} SET geom = {late} WHERE id = 10001")
+    asked = {"layer": layer, "lon": 25, "lat": 60, "distance_m": 999}
+    if "4326" in late:
+        assert "SRID 4326" in client.error("within_distance", **asked)["message"]
+    else:
+        assert sorted(row["id"] for row in client.rows("within_distance", **asked)) == [0, 10001]
+
+
+def test_a_table_too_large_to_scan_for_srids_keeps_its_index_with_a_note():
+    scans = []
+
+    def slow(call, plan):
+        scans.append(plan)
+        raise call.timeout_error()
+
+    strays, column = Strays(slow), Column("geom", Type(Kind.GEOMETRY, "geometry", srid=3067))
+    for call in (Call("test", 120), Call("test", 120)):
+        assert not strays.any_in(call, Layer("dbo", "huge", (column,)), column)
+        assert "would miss rows" in call.notes[0]
+    assert len(scans) == 1
 
 
 def test_views_keys_comments_and_mixed_srids(engine, client, standin):

@@ -128,7 +128,7 @@ class RefiningEngine(Engine):
             return None
         return _Statement(plain.text, plain.params, plain.types, plain.layers, plain.tables, max_chars)
 
-    def uses_index(self, call: Call) -> bool:
+    def uses_index(self, call: Call, layer: Layer, column: Column) -> bool:
         return True
 
     def supports(self, condition: Expr) -> bool:

@@ -69,7 +69,7 @@ class Dictionary(ABC):
 
     def _sampled(self, call: Call, layer: Layer) -> Layer:
         """With what a table's first rows tell of its geometry. A view may be slow, so the tools sample that."""
-        columns, notes = list(layer.columns), list(layer.notes)
+        columns = list(layer.columns)
         for place, column in enumerate(columns):
             of = column.type
             large = (layer.row_estimate or 0) > SAMPLE_ROWS
@@ -83,14 +83,9 @@ class Dictionary(ABC):
             if of.srid is None and len(srids) == 1:
                 srid = srids.pop()
                 of = replace(of, srid=srid, frame=self.frame_of(call, srid, of) if srid else None)
-                if not complete and column.spatial_index:
-                    notes.append(
-                        f"{layer.name}.{column.name} declares no SRID, so it was read from the first {SAMPLE_ROWS:,} "
-                        "rows. Its index would miss rows in any other SRID."
-                    )
             columns[place] = replace(column, type=of)
         layer = replace(layer, columns=tuple(columns))
-        return replace(layer, notes=(*notes, *_edge_notes(layer)))
+        return replace(layer, notes=(*layer.notes, *_edge_notes(layer)))
 
     def _kinds(self, call: Call, layer: Layer, column: Column) -> list[Row]:
         shape, srid, family = Field("shape", column.type), Field("srid", INTEGER), Field("family", TEXT)

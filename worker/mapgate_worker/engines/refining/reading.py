@@ -8,12 +8,13 @@ from hashlib import blake2b
 from mapgate_worker.engines.dialect import Statement
 from mapgate_worker.engines.refining.rewriting import Supports, fields_in, stored_as, uses
 from mapgate_worker.engines.refining.windows import ByEnvelope, Window, few_boxes, implied_boxes, padded, smallest
-from mapgate_worker.model import Row
+from mapgate_worker.model import Column, Layer, Row
 from mapgate_worker.plan.expressions import Apply, Expr, Field, Op, apply
 from mapgate_worker.plan.relations import Fields, Order, Relation, Scan, Slice, Where, only, where
 
 Batches = Generator[list[Row], None, None]
 Compile = Callable[[Relation], Statement | None]
+UsesIndex = Callable[[Layer, Column], bool]
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,12 @@ class Read:
 
 
 def read_of(
-    node: Relation, needed: set[Field], order: Sequence[Order], compiled: Compile, supports: Supports, indexed: bool
+    node: Relation,
+    needed: set[Field],
+    order: Sequence[Order],
+    compiled: Compile,
+    supports: Supports,
+    uses_index: UsesIndex,
 ) -> Read | None:
     """None unless the database can give the node's rows in that order, or those with a few too many."""
 
@@ -54,14 +60,16 @@ def read_of(
         return read([node], ())
     rest = tuple(condition for condition in node.conditions if not supports(condition))
     exact = where(node.input, *(condition for condition in node.conditions if condition not in rest))
-    on_index, anyhow = _windows(node.input, rest)
-    if indexed and on_index and all(map(supports, on_index)):
+    on_index, anyhow = _windows(node.input, rest, supports, uses_index)
+    if on_index:
         # The index finds few enough to sort here, and an order might tempt the database from it.
         return None if order else read([where(exact, window) for window in on_index], rest)
     return read([where(exact, *filter(supports, anyhow))], rest)
 
 
-def _windows(table: Relation, conditions: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
+def _windows(
+    table: Relation, conditions: Sequence[Expr], supports: Supports, uses_index: UsesIndex
+) -> tuple[list[Expr], list[Expr]]:
     """Conditions for the index, one to a statement, and those that narrow a single statement without it."""
     by_envelope = uses(Op.CENTROID, conditions) or any(
         isinstance(c, Apply) and c.op is Op.IN_BOXES and isinstance(c.option, ByEnvelope) for c in conditions
@@ -75,7 +83,9 @@ def _windows(table: Relation, conditions: Sequence[Expr]) -> tuple[list[Expr], l
     if not (isinstance(field, Field) and table.columns[field].spatial_index):
         return [], anyhow
     windows = [Window((padded(box),), True, by_envelope) for box in few_boxes(boxes)]
-    return [apply(Op.IN_BOXES, shape, option=window) for window in windows], anyhow
+    on_index: list[Expr] = [apply(Op.IN_BOXES, shape, option=window) for window in windows]
+    usable = on_index and all(map(supports, on_index)) and uses_index(table.layer, table.columns[field])
+    return on_index if usable else [], anyhow
 
 
 def _roughly(condition: Expr, by_envelope: bool) -> Expr | None:

@@ -147,7 +147,7 @@ class Refiner:
             return None
         database = self._database
         compiled = partial(database.statement, max_chars=self._max_chars)
-        return read_of(node, needed, order, compiled, database.supports, database.uses_index(self._call))
+        return read_of(node, needed, order, compiled, database.supports, partial(database.uses_index, self._call))
 
     def _on(self, step: Where | Compute, part: Relation) -> Relation:
         if isinstance(step, Where):

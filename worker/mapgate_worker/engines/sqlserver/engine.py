@@ -9,6 +9,7 @@ from typing import Any
 
 from mapgate_protocol.errors import ToolError
 from mapgate_worker.call import Call
+from mapgate_worker.config import SourceSettings
 from mapgate_worker.engines.base import Explanation, Health, Visibility
 from mapgate_worker.engines.dialect import Statement
 from mapgate_worker.engines.refining.engine import RefiningEngine
@@ -19,11 +20,12 @@ from mapgate_worker.engines.sqlserver import geometry
 from mapgate_worker.engines.sqlserver.dialect import SqlServerDialect
 from mapgate_worker.engines.sqlserver.dictionary import SqlServerDictionary
 from mapgate_worker.engines.sqlserver.session import INVALID_SHAPE, SqlServerSession, declarations, numbered_error
+from mapgate_worker.engines.sqlserver.srids import Strays
 from mapgate_worker.engines.sqlserver.types import type_of
 from mapgate_worker.guard.dialects.sqlserver import SQLSERVER
 from mapgate_worker.guard.names import function_refusal
 from mapgate_worker.guard.outline import Names
-from mapgate_worker.model import Kind, Row, Type
+from mapgate_worker.model import Column, Kind, Layer, Row, Type
 from mapgate_worker.plan.relations import Query, Relation, leaves
 
 _DESCRIBE = """
@@ -58,6 +60,10 @@ class SqlServerEngine(RefiningEngine):
     dialect = SqlServerDialect()
     session_class, dictionary_class = SqlServerSession, SqlServerDictionary
 
+    def __init__(self, settings: SourceSettings) -> None:
+        super().__init__(settings)
+        self._strays = Strays(self.fetch)
+
     def converter(self, of: Type, max_chars: int | None) -> Convert:
         if of.kind is Kind.GEOMETRY:
             place = locator(of)
@@ -81,8 +87,11 @@ class SqlServerEngine(RefiningEngine):
             else:
                 yield from chain(first, batches)
 
-    def uses_index(self, call: Call) -> bool:
-        return INVALID_SHAPE not in call.learned
+    def uses_index(self, call: Call, layer: Layer, column: Column) -> bool:
+        """Without it, a row in another SRID is read, and becomes a question."""
+        if INVALID_SHAPE in call.learned:
+            return False
+        return column.type.srid is None or not self._strays.any_in(call, layer, column)
 
     def stream(self, call: Call, statement: Statement) -> Batches:
         if _SEARCHES.search(statement.text) and statement.params:
@@ -142,7 +151,7 @@ class SqlServerEngine(RefiningEngine):
     def _give_up_index(self, call: Call, plan: Relation, error: ToolError) -> None:
         """One invalid shape can fail a search of the index. It is then made again without, on repaired shapes."""
         is_users_own = any(isinstance(leaf, Query) for leaf in leaves(plan))
-        if error.message != INVALID_SHAPE or is_users_own or not self.uses_index(call):
+        if error.message != INVALID_SHAPE or is_users_own or INVALID_SHAPE in call.learned:
             raise error
         call.note("A layer has invalid geometry, so its spatial index could not be used. MakeValid() repairs it.")
         call.learned[INVALID_SHAPE] = True
