@@ -217,6 +217,16 @@ def test_polygons_that_overlap_in_a_collection_count_once(engine, client):
     assert [row["$invalid_reason"] for row in pieces] == [None, None]
 
 
+@pytest.mark.engines("postgis", "embedded")
+def test_polygons_that_overlap_in_a_collection_have_one_outline(engine, client):
+    line = shapely.LineString([(0, 0.05), (0.02, 0.05)])
+    both = shapely.GeometryCollection([shapely.box(0, 0, 0.02, 0.02), shapely.box(0.01, 0, 0.03, 0.02)])
+    layer = engine.add_layer("one_outline", {"id": [1, 2]}, [both, shapely.GeometryCollection([*both.geoms, line])])
+    outline = length_km(shapely.box(0, 0, 0.03, 0.02).exterior)
+    rows = client.rows("find_features", layer=layer, columns=["$length_km"], order_by="id")
+    assert [row["$length_km"] for row in rows] == approx([outline, outline + length_km(line)], rel=1e-3)
+
+
 @pytest.mark.parametrize(
     "mode", [{"mode": "nearest"}, {"mode": "attach", "relation": "dwithin"}], ids=lambda m: m["mode"]
 )

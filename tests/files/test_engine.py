@@ -19,6 +19,7 @@ from mapgate_worker.plan.relations import Group, Join, Rows, only
 
 pytestmark = pytest.mark.engines("embedded")
 
+MIXED = f"GEOMETRYCOLLECTION (LINESTRING (0 60, 1 60){', POLYGON ((0 0, 1 0, 1 1, 0 0))' * 2})"
 GEOD = pyproj.Geod(ellps="WGS84")
 STATION = "ST_SetSRID(ST_MakePoint(24.9414566, 60.1713198), 4326)"
 ENDLESS = "SELECT sum(a.population % (b.population + c.population)) FROM world_cities a, world_cities b, world_cities c"
@@ -95,6 +96,8 @@ def test_geography_in_sql_is_measured_on_the_ellipsoid(client):
     [
         ("ST_Area('POLYGON((0 0, 2 0, 2 2, 0 0))'::geometry)", 2),
         ("ST_Length('LINESTRING(0 60, 1 60)'::geography)", GEOD.inv(0, 60, 1, 60)[2]),
+        (f"ST_Length('{MIXED}'::geography)", GEOD.inv(0, 60, 1, 60)[2]),
+        (f"ST_Perimeter('{MIXED}'::geography)", 2 * GEOD.line_length([0, 1, 1, 0], [0, 0, 1, 0])),
         ("ST_Area(ST_Buffer(ST_MakePoint(25, 60)::geography, 1000))", np.pi * 1e6),
         ("ST_AsEWKT('SRID=3067;POINT(1 2)'::geometry)", "SRID=3067;POINT(1 2)"),
         ("GeometryType(ST_Multi(ST_MakePoint(1, 2)))", "MULTIPOINT"),

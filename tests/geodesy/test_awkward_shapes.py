@@ -67,6 +67,47 @@ def test_collections(ruler):
     assert ruler.distance(shapes, LONLAT, points, LONLAT) == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("frame", "west", "south", "size"),
+    [(LONLAT, 10, 50, 1), (GEOGRAPHY, 10, 50, 0.1), (GEOGRAPHY, 179.82, 50, 0.1), (Frame("EPSG:3067"), 4e5, 7e6, 1e3)],
+    ids=["lonlat", "geography", "across_180", "projected"],
+)
+def test_the_outline_of_a_collection_is_that_of_its_merged_polygons(ruler, frame, west, south, size):
+    def placed(shape):
+        return shapely.transform(shape, lambda xy: xy * size + (west, south))
+
+    def stored(shape):
+        turned = shapely.transform(placed(shape), lambda xy: xy - (xy[:, :1] > 180) * (360, 0))
+        return turned if frame.great_circles else placed(shape)
+
+    def expected(shape):
+        to_lonlat = pyproj.Transformer.from_crs(frame.crs, 4326, always_xy=True).transform
+        dense = shapely.get_coordinates(placed(shapely.segmentize(shape, 0.1)))
+        return GEOD.line_length(*to_lonlat(*dense.T))
+
+    box, line = shapely.box(0, 0, 2, 2), from_wkt("LINESTRING (0 5, 1 6)")
+    others = [
+        shapely.box(1, 1, 3, 3),
+        shapely.box(0.5, 0.5, 1, 1),
+        box,
+        shapely.box(2, 0, 4, 2),
+        shapely.box(0, 2, 2, 4),
+    ]
+    shapes = [shapely.GeometryCollection([box, line, shapely.GeometryCollection([other])]) for other in others]
+    lengths = [expected(box | other) + expected(line) for other in others]
+    found = ruler.length([*map(stored, [*shapes, line, box]), None], frame)
+    assert found == pytest.approx([*lengths, expected(line), expected(box), np.nan], rel=5e-4, nan_ok=True)
+
+
+def test_a_great_circle_that_two_polygons_of_a_collection_share_is_no_outline(ruler):
+    random, square = np.random.default_rng(0), np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
+    sizes, places = 10 ** random.uniform(-3, 1, (30, 1, 1)), random.uniform(-60, 60, (30, 1, 2))
+    corners = (square + random.uniform(-0.2, 0.2, (30, 4, 2))) * sizes + places
+    halves = shapely.geometrycollections(shapely.polygons(corners[:, [[0, 1, 2], [0, 2, 3]]]))
+    expected = [GEOD.line_length(*each[[0, 1, 2, 3, 0]].T) for each in corners]
+    assert ruler.length(halves, GEOGRAPHY) == pytest.approx(expected, rel=5e-4)
+
+
 def test_the_whole_world(ruler):
     assert ruler.area([WORLD, shapely.box(-180, 0, 180, 90)], LONLAT) == pytest.approx([EARTH_M2, EARTH_M2 / 2])
     edge = 20037508.342789244

@@ -9,7 +9,7 @@ import shapely
 from mapgate_worker.geodesy.crs import system_of
 from mapgate_worker.geodesy.earth import DEGREE_M, GEOD, Array, wrapped, zone_area
 from mapgate_worker.geodesy.outline import lonlat_paths, to_lonlat
-from mapgate_worker.geodesy.parts import Paths, as_shapes, firsts, parts_of, repaired, single_parts
+from mapgate_worker.geodesy.parts import COLLECTION, Paths, as_shapes, firsts, parts_of, repaired, single_parts
 from mapgate_worker.geodesy.reframing import reframe
 from mapgate_worker.geodesy.tracing import TOLERANCE_M
 from mapgate_worker.model import LONLAT, Frame
@@ -44,7 +44,19 @@ def area(shapes: Any, frame: Frame) -> Array:
 
 def length(shapes: Any, frame: Frame) -> Array:
     """Metres of the lines, and of polygons' outlines but for their cuts; NaN where a shape is missing."""
-    shapes = as_shapes(shapes) if frame.great_circles else repaired(as_shapes(shapes))
+    shapes = as_shapes(shapes)
+    mixed = shapely.get_type_id(shapes) == COLLECTION
+    if not mixed.any():
+        return _length(shapes, frame)
+    totals = _length(np.where(mixed, parts_of(shapes, 1), shapes), frame)
+    # The polygons of a valid collection may overlap. As one shape, they are merged by its repair.
+    polygons = parts_of(shapes[mixed], 2)
+    totals[mixed] += _length(to_lonlat(polygons, frame), LONLAT) if frame.great_circles else _length(polygons, frame)
+    return totals
+
+
+def _length(shapes: Array, frame: Frame) -> Array:
+    shapes = shapes if frame.great_circles else repaired(shapes)
     parts, owner = single_parts(shapes)
     nominal_m = np.nan_to_num(shapely.length(parts)) * system_of(frame).unit_m
     paths = lonlat_paths(parts, frame, np.clip(nominal_m * 1e-7, TOLERANCE_M, 1.0))

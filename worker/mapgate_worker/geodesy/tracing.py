@@ -91,7 +91,10 @@ def _trace(
         origin, place = np.repeat(np.arange(len(source)), counts), places(counts)
         added = np.flatnonzero(place)
         start = origin[added]
-        points = source[start] + (source[start + 1] - source[start]) * (place[added] / counts[start])[:, None]
+        # From the middle, so that neighbours, which run along their shared edge in opposite ways, get the same points.
+        share = (2 * place[added] - counts[start]) / counts[start]
+        first, last = source[start], source[start + 1]
+        points = (first + last + (last - first) * share[:, None]) / 2
         source, image, path = source[origin], image[origin], path[origin]
         source[added], image[added] = points, mapping(points, paths.part[path[added]])
         edges = np.flatnonzero(counts[origin] > 1)

@@ -79,9 +79,11 @@ def mapgate_area(shape: Any, *, num_rows: int) -> pa.Array:
 
 
 def _length(shape: Any, dimension: int, num_rows: int) -> pa.Array:
+    """As in PostGIS, the sum of the parts of that dimension, whether or not they overlap."""
     shapes = _shapes(shape)
-    lengths = geodesy.length(shapes, _GEOGRAPHY) if _is_geography(shape) else shapely.length(shapes)
-    return numbers(lengths * (shapely.get_dimensions(shapes) == dimension), num_rows)
+    parts = geodesy.parts_of(shapes, dimension)
+    lengths = geodesy.length(parts, _GEOGRAPHY) if _is_geography(shape) else shapely.length(parts)
+    return numbers(np.where(shapely.is_missing(shapes), np.nan, np.nan_to_num(lengths)), num_rows)
 
 
 def mapgate_length(shape: Any, *, num_rows: int) -> pa.Array:

@@ -41,20 +41,28 @@ def length(w: Writer, term: Term) -> str:
     def of_lines(g: str) -> str:
         return f"{w.st}LengthSpheroid({in_degrees(g)}, {w.spheroid})"
 
-    def of_polygons(g: str) -> str:
+    def of_polygons(outline: str) -> str:
         seams = system_of(of.frame).seams if of.frame else [180.0]
         return w.let(
-            in_degrees(g),
+            outline,
             lambda d: f"({w.st}LengthSpheroid({d}, {w.spheroid}) - {' - '.join(_cut_m(w, d, seam) for seam in seams)})",
         )
 
     def by_kind(g: str) -> str:  # segmenting a collection fails on an empty member
-        return f"({of_lines(f'{w.st}CollectionExtract({g}, 2)')} + {of_polygons(f'{w.st}CollectionExtract({g}, 3)')})"
+        lines, polygons = (f"{w.st}CollectionExtract({g}, {kind})" for kind in (2, 3))
+        # The polygons of a valid collection may overlap. As one shape, they are merged by its repair.
+        if is_geography(of):
+            merged = w.valid(lonlat(w, Term(w.geography(polygons), term.expr), for_area=True))
+        else:
+            merged = in_degrees(w.valid(polygons))
+        is_collection = f"{w.st}GeometryType({g}) = 'ST_GeometryCollection'"
+        outline = f"CASE WHEN {is_collection} THEN {merged} ELSE {in_degrees(polygons)} END"
+        return f"({of_lines(lines)} + {of_polygons(outline)})"
 
     if of.family not in ("polygon", "any"):
         return of_lines(w.flat(term))
     valid = w.flat(term) if of.valid or is_geography(of) else w.valid(w.flat(term))
-    return w.let(valid, by_kind) if of.family == "any" else of_polygons(valid)
+    return w.let(valid, by_kind) if of.family == "any" else of_polygons(in_degrees(valid))
 
 
 def _cut_m(w: Writer, polygons: str, seam: float) -> str:
