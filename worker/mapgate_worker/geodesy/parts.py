@@ -11,7 +11,7 @@ from mapgate_worker.geodesy.earth import Array
 
 POINT, MULTIPOINT, COLLECTION = 0, 4, 7
 COLLECTORS = (shapely.multipoints, shapely.multilinestrings, shapely.multipolygons)
-_WKB_POINT = np.dtype([("header", "S5"), ("xy", "<f8", 2)])
+WKB_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("xy", "<f8", 2)])
 
 
 def as_shapes(shapes: Any) -> Array:
@@ -21,13 +21,13 @@ def as_shapes(shapes: Any) -> Array:
 
 def wkb_coordinates(encoded: Sequence[Any]) -> Array | None:
     """A row for each, if all are plain points. This is many times as quick as making shapes of them."""
-    if not encoded or not all(encoded) or len(encoded[0]) != _WKB_POINT.itemsize:
+    if not encoded or not all(encoded) or len(encoded[0]) != WKB_POINT.itemsize:
         return None
     joined = b"".join(encoded)
-    if len(joined) != len(encoded) * _WKB_POINT.itemsize:
+    if len(joined) != len(encoded) * WKB_POINT.itemsize:
         return None
-    points = np.frombuffer(joined, _WKB_POINT)
-    return points["xy"] if points["header"].tobytes() == b"\1\1\0\0\0" * len(encoded) else None
+    points = np.frombuffer(joined, WKB_POINT)
+    return points["xy"] if ((points["order"] == 1) & (points["type"] == 1)).all() else None
 
 
 def present(shapes: Array) -> Array:

@@ -12,6 +12,7 @@ import shapely
 from mapgate_worker.engines.embedded.helper.functions import Array, meets_boxes, planar, shapes_of
 from mapgate_worker.engines.embedded.helper.sedona import context
 from mapgate_worker.engines.embedded.orders import ROW_ID, Beside, Missing, Nearest, Read
+from mapgate_worker.geodesy.parts import WKB_POINT
 from mapgate_worker.model import Box, Frame, Kind, Layer
 from mapgate_worker.plan.narrowing import boxes_round
 
@@ -19,13 +20,12 @@ _BLOCK = 2048
 _MAX_BOXES = 2000
 _SCANS = 12
 """Enough for the boxes of a first call, which should not wait for the sorting."""
-_WKB_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")])
 
 
 def points_wkb(x: Array, y: Array, valid: Array) -> pa.Array:
-    points = np.ones(len(x), _WKB_POINT)
-    points["x"], points["y"] = x, y
-    packed = pa.Array.from_buffers(pa.binary(_WKB_POINT.itemsize), len(x), [None, pa.py_buffer(points.tobytes())])
+    points = np.ones(len(x), WKB_POINT)
+    points["xy"] = np.column_stack([x, y])
+    packed = pa.Array.from_buffers(pa.binary(WKB_POINT.itemsize), len(x), [None, pa.py_buffer(points.tobytes())])
     return pc.if_else(valid, packed.cast(pa.binary()), None)
 
 
@@ -45,10 +45,10 @@ def bounds_of(wkb: pa.Array, frame: Frame | None) -> list[Array]:
     """xmin, ymin, xmax and ymax, which are NaN where there is no geometry."""
     _, offsets, data = wkb.buffers()
     ends = np.frombuffer(offsets, np.int32, len(wkb) + 1, wkb.offset * 4) if len(wkb) else np.zeros(1, int)
-    if len(wkb) and not wkb.null_count and (np.diff(ends) == _WKB_POINT.itemsize).all():
-        points = np.frombuffer(data, _WKB_POINT, len(wkb), ends[0])
+    if len(wkb) and not wkb.null_count and (np.diff(ends) == WKB_POINT.itemsize).all():
+        points = np.frombuffer(data, WKB_POINT, len(wkb), ends[0])
         if (points["type"] == 1).all():
-            return [points["x"], points["y"]] * 2
+            return [*points["xy"].T] * 2
     if frame and frame.great_circles:
         return list(shapely.bounds(planar(shapes_of(wkb), frame)).T)
     sd = context()
