@@ -78,6 +78,8 @@ class Profile:
     """Whether brackets after a table's alias hold names for its columns. To SQL Server they hold hints."""
     own_functions: bool = True
     """Whether a database can hold functions of the operator's own, for `allow_functions` to name."""
+    has_evident_columns: bool = False
+    """Whether `evident_columns` names and types a plain query's columns as the engine would, which saves asking it."""
     instead: Mapping[str, str] = field(default_factory=dict)
     """What to use in place of a function or type that users expect."""
 

@@ -91,7 +91,7 @@ def _guard_anywhere(context: Context, sql: str) -> Guarded | None:
 def _table(context: Context, guarded: Guarded) -> Table:
     tables, outline, query = guarded.tables, guarded.checked.outline, guarded.query()
     engine = tables.source.engine
-    described = evident_columns(outline) if engine.profile.parser == "postgres" else None
+    described = evident_columns(outline) if engine.profile.has_evident_columns else None
     described = described or engine.output_columns(context.call, guarded.statement(query))
     if not described:
         raise ToolError("invalid_request", "The query selects no columns. Name at least one after SELECT.")

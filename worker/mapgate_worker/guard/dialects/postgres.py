@@ -136,5 +136,6 @@ POSTGRES = Profile(
     system_schemas="pg_.*|information_schema",
     system_tables=r"pg_.*|(.*\.)?((geometry|geography|raster)_columns|raster_overviews|pg_stat_statements.*)",
     open_tables=words("spatial_ref_sys"),
+    has_evident_columns=True,
     instead={"median": "percentile_cont(0.5) WITHIN GROUP (ORDER BY x)", "ifnull": "coalesce", "nvl": "coalesce"},
 )
