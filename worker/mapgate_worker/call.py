@@ -4,9 +4,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from mapgate_protocol.errors import ToolError
+
+T = TypeVar("T")
 
 
 class Channel(Protocol):
@@ -90,6 +92,16 @@ class Call:
         part.whole = self
         with self.stopped_by(part.cancel):
             yield part
+
+    def if_quick(self, work: Callable[["Call"], T]) -> T | None:
+        """Do work that the answer can do without, in a fifth of the call's time. None if that was too little."""
+        with self.limited(min(self.timeout_s / 5, self.seconds_left() / 2, 20.0)) as part:
+            try:
+                return work(part)
+            except ToolError as error:
+                if error.code != "timeout" or self.cancelled:
+                    raise
+                return None
 
     def cancel(self) -> None:
         """Stop the work under way. This may block on the network."""

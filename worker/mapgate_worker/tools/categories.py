@@ -10,8 +10,9 @@ from mapgate_worker.catalog.search.terms import terms_of
 from mapgate_worker.model import INTEGER, Kind
 from mapgate_worker.plan.expressions import Op, apply
 from mapgate_worker.plan.relations import Group
+from mapgate_worker.remembering import remembered
 from mapgate_worker.tools.context import Context
-from mapgate_worker.tools.facts import SMALL_ROWS, remembered
+from mapgate_worker.tools.facts import SMALL_ROWS
 from mapgate_worker.tools.opening import open_table
 from mapgate_worker.tools.reading import run, summarise, within_budget
 

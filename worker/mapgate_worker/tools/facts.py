@@ -2,27 +2,17 @@
 large one's for a minute, or until it is redefined or its file changes. One that was slow to learn holds for longer.
 """
 
-import threading
-import time
-from collections.abc import Callable, MutableMapping
-from typing import Any, TypeVar
-
-from cachetools import TLRUCache
+from collections.abc import Callable
+from typing import TypeVar
 
 from mapgate_worker.plan.relations import Scan, leaves
+from mapgate_worker.remembering import remembered
 from mapgate_worker.table import Table
 from mapgate_worker.tools.context import Context
 
 T = TypeVar("T")
 
 SMALL_ROWS = 20_000
-LIFETIME_S = 60
-
-_LIFETIME_PER_SECOND_SPENT = 200
-
-_known: TLRUCache[object, tuple[Any, float]] = TLRUCache(4096, lambda _key, entry, now: now + entry[1])
-"""Each with its lifetime."""
-_lock = threading.Lock()
 
 
 def is_small(table: Table) -> bool:
@@ -42,16 +32,5 @@ def fact(context: Context, layer: Table, subject: str, learn: Callable[[], T]) -
     version: object = stored.revision
     if version is None and is_small(layer):
         version = layer.source.engine.data_version(context.call)
-    known = context.call.learned if is_small(layer) and version is None else _known
-    return remembered((*key, stored.definition, version), learn, known)
-
-
-def remembered(key: object, learn: Callable[[], T], known: MutableMapping[object, tuple[Any, float]] = _known) -> T:
-    with _lock:
-        entry = known.get(key)
-    if entry is None:
-        started = time.monotonic()
-        entry = learn(), max(LIFETIME_S, (time.monotonic() - started) * _LIFETIME_PER_SECOND_SPENT)
-        with _lock:
-            known[key] = entry
-    return entry[0]
+    only_in = context.call.learned if is_small(layer) and version is None else None
+    return remembered((*key, stored.definition, version), learn, only_in)

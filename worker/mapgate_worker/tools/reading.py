@@ -9,10 +9,21 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from mapgate_protocol.errors import ToolError
 from mapgate_worker.model import INTEGER, Row
 from mapgate_worker.plan.expressions import Expr, Field, Op, apply
-from mapgate_worker.plan.relations import Fields, Group, Relation, Rows, Slice, only
+from mapgate_worker.plan.relations import (
+    Fence,
+    Fields,
+    Group,
+    Join,
+    Query,
+    Rank,
+    Relation,
+    Rows,
+    Slice,
+    inputs_of,
+    only,
+)
 from mapgate_worker.table import Table
 from mapgate_worker.tools.context import Context
 
@@ -32,6 +43,13 @@ def is_kept(table: Table) -> bool:
         and table.order[0].by is table.relation.fields[-1]
         and table.relation.fields[-1].name == ROW_NUMBER
     )
+
+
+def reads_everything(relation: Relation) -> bool:
+    """Whether the first page costs as much as all rows, so that the same query should count them."""
+    if isinstance(relation, Query):
+        return False
+    return isinstance(relation, Fence | Group | Join | Rank) or any(map(reads_everything, inputs_of(relation)))
 
 
 def fetch(
@@ -73,15 +91,8 @@ def count(context: Context, table: Table, at_most: int | None = None) -> int:
 
 
 def within_budget(context: Context, work: Callable[[Context], T]) -> T | None:
-    """Do work that the answer can do without, in a fifth of the call's time. None if that was too little."""
-    call = context.call
-    with call.limited(min(call.timeout_s / 5, call.seconds_left() / 2, 20.0)) as part:
-        try:
-            return work(replace(context, call=part))
-        except ToolError as error:
-            if error.code != "timeout" or call.cancelled:
-                raise
-            return None
+    """`Call.if_quick`, for work on a context."""
+    return context.call.if_quick(lambda part: work(replace(context, call=part)))
 
 
 def pick(rows: Sequence[Row], held: Fields, wanted: Fields) -> list[Row]:

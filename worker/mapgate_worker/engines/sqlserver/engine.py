@@ -9,7 +9,6 @@ from typing import Any
 
 from mapgate_protocol.errors import ToolError
 from mapgate_worker.call import Call
-from mapgate_worker.config import SourceSettings
 from mapgate_worker.engines.base import Explanation, Health, Visibility
 from mapgate_worker.engines.dialect import Statement
 from mapgate_worker.engines.refining.engine import RefiningEngine
@@ -20,7 +19,7 @@ from mapgate_worker.engines.sqlserver import geometry
 from mapgate_worker.engines.sqlserver.dialect import SqlServerDialect
 from mapgate_worker.engines.sqlserver.dictionary import SqlServerDictionary
 from mapgate_worker.engines.sqlserver.session import INVALID_SHAPE, SqlServerSession, declarations, numbered_error
-from mapgate_worker.engines.sqlserver.srids import Strays
+from mapgate_worker.engines.sqlserver.srids import has_strays
 from mapgate_worker.engines.sqlserver.types import type_of
 from mapgate_worker.guard.dialects.sqlserver import SQLSERVER
 from mapgate_worker.guard.names import function_refusal
@@ -60,10 +59,6 @@ class SqlServerEngine(RefiningEngine):
     dialect = SqlServerDialect()
     session_class, dictionary_class = SqlServerSession, SqlServerDictionary
 
-    def __init__(self, settings: SourceSettings) -> None:
-        super().__init__(settings)
-        self._strays = Strays(self.fetch)
-
     def converter(self, of: Type, max_chars: int | None) -> Convert:
         if of.kind is Kind.GEOMETRY:
             place = locator(of)
@@ -91,7 +86,7 @@ class SqlServerEngine(RefiningEngine):
         """Without it, a row in another SRID is read, and becomes a question."""
         if INVALID_SHAPE in call.learned:
             return False
-        return column.type.srid is None or not self._strays.any_in(call, layer, column)
+        return column.type.srid is None or not has_strays(self, call, layer, column)
 
     def stream(self, call: Call, statement: Statement) -> Batches:
         if _SEARCHES.search(statement.text) and statement.params:
