@@ -217,7 +217,7 @@ def test_polygons_that_overlap_in_a_collection_count_once(engine, client):
     assert [row["$invalid_reason"] for row in pieces] == [None, None]
 
 
-@pytest.mark.engines("postgis", "embedded")
+@pytest.mark.engines("postgis", "embedded", "trino")
 def test_polygons_that_overlap_in_a_collection_have_one_outline(engine, client):
     line = shapely.LineString([(0, 0.05), (0.02, 0.05)])
     both = shapely.GeometryCollection([shapely.box(0, 0, 0.02, 0.02), shapely.box(0.01, 0, 0.03, 0.02)])

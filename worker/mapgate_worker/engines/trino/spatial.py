@@ -159,7 +159,11 @@ def _area(_statement: Statement, _node: Apply, args: Sequence[Term]) -> str:
 
 
 def _length(_statement: Statement, _node: Apply, args: Sequence[Term]) -> str:
-    single = let({"g": _valid(args[0], _lonlat)}, result=parts("$g"))
+    single = parts("$a")
+    if args[0].type.family == "any":  # the polygons of a valid collection may overlap
+        merged = f"flatten(ARRAY[filter({single}, part -> ST_Dimension(part) < 2), ST_Geometries({_gathered(2)})])"
+        single = f"IF({is_collection('$a')} AND ST_Dimension($a) = 2, {merged}, {single})"
+    single = let({"a": _valid(args[0], _lonlat)}, result=single)
     seams = system_of(spatial.frame_of(args[0].expr)).seams if args[0].type.family in ("polygon", "any") else ()
     return "(" + " - ".join([ellipsoid.length(single), *(ellipsoid.cut_length(single, seam) for seam in seams)]) + ")"
 
