@@ -104,6 +104,9 @@ class Dialect(ABC):
     joins: bool = True
     """Whether the database joins tables. If not, the worker does, and narrows one side by the other's boxes."""
 
+    counts_with_page: bool = False
+    """Whether a query costs so much before its first row that an unordered page should count the matches too."""
+
     wants_tiles: bool = False
     """Whether a join looks up each polygon in the points' index, and so gains from polygons cut into tiles."""
 

@@ -1,7 +1,6 @@
 """The standard reply: a result is stored, and one page of it is shown."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,18 +9,16 @@ from mapgate_protocol.errors import ToolError
 from mapgate_protocol.requests import Output
 from mapgate_worker.model import INTEGER, Kind, Row
 from mapgate_worker.plan.expressions import Field, Op, apply
-from mapgate_worker.plan.relations import Fence, Fields, Group, Join, Query, Rank, Relation, inputs_of
+from mapgate_worker.plan.relations import Fields
 from mapgate_worker.results import RECOUNT_BELOW_S, Result
 from mapgate_worker.table import Table
 from mapgate_worker.tools.columns import PLACE_COLUMNS, with_shown_column
 from mapgate_worker.tools.context import Answer, Context
 from mapgate_worker.tools.keeping import KEPT_ROWS, held, keep, size_held, size_of
+from mapgate_worker.tools.pinning import pinned_rows
 from mapgate_worker.tools.presenting import present, value_chars
-from mapgate_worker.tools.reading import count, fetch, is_kept, pick, within_budget
+from mapgate_worker.tools.reading import count, fetch, is_kept, reads_everything, within_budget
 from mapgate_worker.tools.spelling import spelling_notes
-
-PAGEABLE_ROWS = 50_000
-"""How far the pages of a result with no order of its own can go."""
 
 
 class Tally(NamedTuple):
@@ -93,7 +90,7 @@ def page(
     elif table.is_ordered:
         rows, total = _ordered_rows(context, table, wanted, offset, size + 1)
     else:
-        rows, total = _pinned_rows(context, result, table, wanted, offset, size + 1)
+        rows, total = pinned_rows(context, result, table, wanted, offset, size + 1)
     if total is None and len(rows) <= size and (rows or not offset):
         total = offset + len(rows)
     if total == result.limit and is_kept(result.table):
@@ -157,49 +154,10 @@ def _with_shown(context: Context, table: Table, names: tuple[str, ...] | None) -
 def _ordered_rows(
     context: Context, table: Table, fields: Fields, offset: int, limit: int
 ) -> tuple[list[Row], int | None]:
-    if not _reads_everything(table.relation):
+    if not reads_everything(table.relation):
         rows = fetch(context, table, fields, limit, offset, value_chars(context))
         return rows, table.size if is_kept(table) else None
     total = Field("total", INTEGER)
     counted = table.computing({total: apply(Op.TOTAL_ROWS, to=INTEGER)})
     rows = fetch(context, counted, (*fields, total), limit, offset, value_chars(context))
     return rows, rows[0][-1] if rows else None
-
-
-def _reads_everything(relation: Relation) -> bool:
-    """Whether the first page costs as much as all rows, so that the same query should count them."""
-    if isinstance(relation, Query):
-        return False
-    return isinstance(relation, Fence | Group | Join | Rank) or any(map(_reads_everything, inputs_of(relation)))
-
-
-def _pinned_rows(
-    context: Context, result: Result, table: Table, fields: Fields, offset: int, limit: int
-) -> tuple[list[Row], int | None]:
-    """An engine may give unordered rows in a new order each time. So rows, once read, hold their places."""
-    read = tuple(dict.fromkeys((*table.visible, *fields)))
-    names = tuple(field.name for field in read)
-    if names != result.pinned_names:
-        result.pinned, result.pinned_names, result.pinned_all = [], names, False
-    if offset + limit > len(result.pinned) and not result.pinned_all:
-        if offset >= PAGEABLE_ROWS:
-            raise ToolError(
-                "too_large",
-                f"A result with no order can be paged through its first {PAGEABLE_ROWS:,} rows. "
-                "Give it one with find_features and order_by, or use export_result.",
-            )
-        wanted = max(offset + limit, 8 * len(result.pinned))
-        rows = fetch(context, table, read, wanted, 0, value_chars(context))
-        result.pinned_all = len(rows) < wanted
-        result.pinned = result.pinned + _without(rows, result.pinned) if result.pinned else rows
-    return pick(result.pinned[offset : offset + limit], read, fields), len(result.pinned) if result.pinned_all else None
-
-
-def _without(rows: list[Row], seen: list[Row]) -> list[Row]:
-    remaining = Counter(map(repr, seen))  # by repr, since NaN never equals itself
-    fresh = []
-    for row in rows:
-        remaining[key := repr(row)] -= 1
-        if remaining[key] < 0:
-            fresh.append(row)
-    return fresh

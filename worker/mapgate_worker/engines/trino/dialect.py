@@ -116,6 +116,7 @@ def _plain(sql: str, of: Type) -> str:
 
 class TrinoDialect(Dialect):
     rules = _RULES
+    counts_with_page = True
 
     def __init__(self, time_zone: str) -> None:
         self._time_zone = time_zone
