@@ -7,6 +7,8 @@ import sys
 from contextlib import ExitStack, closing
 from functools import partial
 
+import shapely
+
 from tests.bench.ways import timed
 from tests.support import footprints, trino
 from tests.support.building_count import Footprints, OnFiles, OnPostgis, OnTrino, three_calls
@@ -15,7 +17,7 @@ from tests.support.postgres import SERVER_CACHE, OwnPostgres
 ROWS = 20_000_000
 _HEADINGS = [
     *("Engine", "Rows", "Count", "km²", "Read", "Three calls", "A tenth of the rows"),
-    *("Plain join", "Hand-pruned, one query", "Hand-pruned, three queries"),
+    *("Plain join", "Hand-pruned, one query", "Hand-pruned, three queries", "A new boundary each time"),
 ]
 
 
@@ -57,20 +59,26 @@ def medians(ways: list, rounds: int) -> list[float]:
 
 
 def line(engine: str, whole: Footprints, tenth: Footprints, group_rows: int, flags) -> tuple[list[str], bool]:
-    sql, answers = Sql(engine), []
+    sql, answers = Sql(engine), {}
+
+    def with_a_new_boundary():
+        """For which the engine has compiled nothing, and the worker has no grid."""
+        turned = shapely.affinity.rotate(footprints.boundary(), 7 * len(answers))
+        answers[turned] = three_calls(client, turned)
+
     with whole.serve() as client, tenth.serve() as other:
-        share = whole.share_read(client, lambda: answers.append(three_calls(client)))
+        share = whole.share_read(client, lambda: answers.update({None: three_calls(client)}))
         ways = [partial(three_calls, client), partial(three_calls, other)]
-        ways += [partial(sql.totals, client), partial(sql.three_queries, client)]
-        ours, small, one, three = medians(ways, flags.rounds)
+        ways += [partial(sql.totals, client), partial(sql.three_queries, client), with_a_new_boundary]
+        ours, small, one, three, new = medians(ways, flags.rounds)
         counts = {sql.totals(client)}
         plain = ""
         if not flags.no_plain_join:
             seconds, count = timed(sql.totals, client, pruned=False)
             counts.add(count)
             plain = _beside(seconds, f"{seconds / ours:.1f} times as long", seconds >= 5 * ours)
-    ((count, km2),), (true_count, true_km2) = answers, footprints.truth(group_rows)
-    right = count == true_count and math.isclose(km2, true_km2, rel_tol=1e-5)
+    count, km2 = answers[None]
+    right = all(_is_right(found, footprints.truth(group_rows, within)) for within, found in answers.items())
     return [
         *(
             engine,
@@ -83,7 +91,12 @@ def line(engine: str, whole: Footprints, tenth: Footprints, group_rows: int, fla
         _beside(small, f"{ours / small:.2f}", ours < 2 * small),
         plain,
         *(_beside(seconds, f"{ours / seconds:.2f}", ours <= 1.25 * seconds) for seconds in (one, three)),
+        _beside(new, f"{new / one:.2f}", new <= 1.25 * one),
     ], right
+
+
+def _is_right(found: tuple[int, float], true: tuple[int, float]) -> bool:
+    return found[0] == true[0] and math.isclose(found[1], true[1], rel_tol=1e-5)
 
 
 def _beside(seconds: float, ratio: str, met: bool) -> str:

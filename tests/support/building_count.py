@@ -13,11 +13,12 @@ from tests.support.processes import Worker, wait_until
 from tests.support.trino_engine import TrinoHive
 
 
-def three_calls(client, **place) -> tuple[int, float]:
-    """The count, and the km²."""
+def three_calls(client, instead=None, **place) -> tuple[int, float]:
+    """The count, and the km². `instead` is a shape to use in place of the boundary that was found."""
     places = client.rows("find_place", name=footprints.CITY, **place)
     (land,) = (place["result_id"] for place in places if place["details"]["class"] == "land")
-    inside = client.call("spatial_filter", layer="building", other_layer=land, by_centroid=True)
+    boundary = {"geojson_geometry": instead.__geo_interface__} if instead else {"other_layer": land}
+    inside = client.call("spatial_filter", layer="building", by_centroid=True, **boundary)
     (row,) = client.rows("aggregate", layer=inside["result_id"], metrics=[{"fn": "count"}, {"fn": "area_km2"}])
     assert inside["total_count"] in (row["count"], None)
     return row["count"], row["area_km2"]

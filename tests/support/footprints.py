@@ -71,10 +71,10 @@ def divisions() -> tuple[dict, np.ndarray]:
     return columns, np.array([boundary(), boundary(with_water=True), *others])
 
 
-def truth(group_rows: int = GROUP_ROWS) -> tuple[int, float]:
-    """The number and km² of the footprints whose centre lies in the city's land."""
+def truth(group_rows: int = GROUP_ROWS, within: shapely.Polygon | None = None) -> tuple[int, float]:
+    """The number and km² of the footprints whose centre lies in the city's land, or in another shape there."""
     shapes = np.concatenate([_town(number, group_rows) for number in range(4)])
-    inside = shapes[shapely.intersects(boundary(), shapely.centroid(shapes))]
+    inside = shapes[shapely.intersects(within or boundary(), shapely.centroid(shapes))]
     geod = pyproj.Geod(ellps="WGS84")
     return len(inside), sum(abs(geod.geometry_area_perimeter(shape)[0]) for shape in inside) / 1e6
 

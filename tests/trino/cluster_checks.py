@@ -14,10 +14,11 @@ from mapgate_worker.config import SourceSettings
 from mapgate_worker.engines.dialect import Statement
 from mapgate_worker.engines.registry import open_engine
 from mapgate_worker.engines.trino import spatial as trino_spatial
-from mapgate_worker.model import FLOAT, INTEGER, TEXT, lonlat_geometry
+from mapgate_worker.model import FLOAT, INTEGER, TEXT, Frame, Kind, Type, lonlat_geometry
 from mapgate_worker.plan import spatial
 from mapgate_worker.plan.expressions import Field, Op, apply
 from mapgate_worker.plan.relations import Compute, Rows, only, where
+from mapgate_worker.tools.pinning import COUNTED_ROWS
 from tests.support import footprints
 from tests.support.building_count import OnTrino, three_calls
 from tests.support.client import serve
@@ -159,6 +160,50 @@ def test_the_grid_over_a_boundary_changes_no_answer(served, relation):
     assert served.call("spatial_filter", **asked)["total_count"] == expected
 
 
+@pytest.mark.parametrize("scale", [1, 0.1, 0.01])
+def test_centres_are_found_in_a_boundary_of_any_size(overture, served, scale):
+    """The shapes range from far smaller than the grid's cells to larger than the boundary."""
+    rng = np.random.default_rng(3)
+    district = shapely.affinity.scale(footprints.boundary(), scale, scale)
+    middles = footprints.CENTRE + rng.uniform(-0.07, 0.07, (3000, 1, 2)) * scale
+    shapes = shapely.polygons(middles + rng.uniform(-1, 1, (3000, 3, 2)) * 10 ** rng.uniform(-5.5, -2, (3000, 1, 1)))
+    layer = overture.engine.add_layer(f"triangles_{scale * 100:.0f}", {"id": range(3000)}, list(shapes))
+    asked = {"layer": layer, "geojson_geometry": district.__geo_interface__, "by_centroid": True, "limit": 3000}
+    found = served.call("spatial_filter", **asked)
+    inside = np.flatnonzero(shapely.intersects(district, shapely.centroid(shapes)))
+    totals = served.rows("aggregate", layer=found["result_id"], metrics=[{"fn": "sum", "column": "id"}])
+    assert (found["total_count"], totals) == (len(inside), [{"sum_id": inside.sum()}])
+
+
+def test_the_three_calls_scan_the_buildings_twice(overture, served, trino_cluster):
+    three_calls(served)  # after which the layer's facts are known
+    before = trino_cluster.queries()
+    assert three_calls(served) == pytest.approx(footprints.truth(GROUP_ROWS), rel=1e-5)
+    sent = [query["query"] for key, query in trino_cluster.queries().items() if key not in before]
+    assert sum('"building"' in text and "from_base64" in text for text in sent) == 2
+
+
+def test_pages_after_a_counted_one_neither_skip_nor_repeat(served):
+    shapes = np.concatenate([shapes for _, shapes in footprints.towns(ROWS, GROUP_ROWS)])
+    expected = np.flatnonzero(shapely.intersects(footprints.boundary(), shapes))
+    reply = served.call("spatial_filter", layer="building", geojson_geometry=footprints.boundary().__geo_interface__)
+    ids = [row[0] for row in reply["rows"]]
+    while len(ids) < reply["total_count"]:
+        ids += [row["id"] for row in served.rows("get_result", result_id=reply["result_id"], offset=len(ids))]
+    assert sorted(map(int, ids)) == expected.tolist()
+    assert len(ids) > reply["row_count"]
+
+
+@pytest.mark.parametrize("rows", [COUNTED_ROWS, COUNTED_ROWS + 7])
+def test_more_matches_than_a_page_counts_are_counted_too(overture, served, trino_cluster, rows):
+    table = overture.engine.table(name := f"many_{rows}")
+    numbers = f"SELECT i * 100 + j AS id FROM {NUMBERS} a (i), UNNEST(sequence(1, 100)) b (j) LIMIT {rows}"
+    trino_cluster.execute(f"CREATE TABLE {table} AS SELECT id, ST_AsBinary(ST_Point(1, 2)) AS geom FROM ({numbers})")
+    trino_cluster.execute(f"COMMENT ON COLUMN {table}.geom IS 'geometry(Point, 4326)'")
+    reply = served.call("spatial_filter", layer=name, bbox=[0, 0, 3, 3])
+    assert (reply["total_count"], reply["row_count"]) == (rows, 100)
+
+
 def test_sql_that_measures_in_degrees_gets_a_note(served):
     reply = served.call("run_sql", query="SELECT max(ST_Area(ST_GeomFromBinary(geometry))) FROM division_area")
     assert any("ground metres" in note for note in reply["notes"])
@@ -195,6 +240,11 @@ def test_centroids_match_shapely(direct):
     shapes = [building["shape"] for building in features("helsinki_buildings") if building["shape"].is_valid]
     others = ["LINESTRING (0 0, 0 3, 1 3)", "MULTIPOINT (0 0, 1 0, 5 3)", "POINT (1 2)"]
     shapes += list(shapely.from_wkt([*others, "GEOMETRYCOLLECTION (POINT (9 9), POLYGON ((0 0, 3 0, 0 3, 0 0)))"]))
+    rng = np.random.default_rng(1)
+    for corners in rng.uniform(0, 1e-4, (100, 9, 2)) + rng.uniform((-170, -80), (170, 80), (100, 1, 2)):
+        pieces = shapely.make_valid(shapely.Polygon(corners), method="structure")
+        shapes += [pieces, shapely.box(*shapely.buffer(pieces, 1e-5).bounds).difference(pieces).reverse()]
+        shapes += [pieces.boundary, shapely.GeometryCollection([shapely.Point(0, 0), shapely.LineString(corners[:2])])]
     split = shapely.MultiPolygon([shapely.box(179, 0, 180, 1), shapely.box(-180, 0, -177, 1)])
     shape, place = Field("shape", lonlat_geometry()), Field("place", INTEGER)
     rows = Rows((shape, place), [(each and each.wkb, n) for n, each in enumerate([*shapes, split, None])])
@@ -205,6 +255,26 @@ def test_centroids_match_shapely(direct):
     expected = np.array([*shapely.get_coordinates(shapely.centroid(shapes)), (-179, 0.5)])
     assert shapely.get_coordinates(shapely.from_wkb([wkb for _, wkb in found])) == pytest.approx(expected, abs=1e-9)
     assert missing is None
+
+
+@pytest.mark.parametrize(
+    ("stored", "centre"),
+    [
+        ("POLYGON ((0 0, 2 2, 2 0, 0 2, 0 0))", (1, 1)),
+        ("GEOMETRYCOLLECTION (POLYGON ((0 0, 3 0, 3 1, 0 1, 0 0)), POLYGON ((2 0, 4 0, 4 1, 2 1, 2 0)))", (2, 0.5)),
+        ("GEOMETRYCOLLECTION (LINESTRING (50 50, 60 60), POINT EMPTY, POLYGON ((0 0, 3 0, 0 3, 0 0)))", (1, 1)),
+        ("GEOMETRYCOLLECTION (GEOMETRYCOLLECTION (MULTIPOINT (0 0, 2 4)))", (1, 2)),
+        ("POLYGON ((385000 6672000, 385000.3 6672000, 385000 6672000.3, 385000 6672000))", (385000.1, 6672000.1)),
+        ("GEOMETRYCOLLECTION EMPTY", None),
+        ("POLYGON EMPTY", None),
+    ],
+)
+def test_the_centre_of_an_odd_shape(direct, stored, centre):
+    shape = Field("shape", Type(Kind.GEOMETRY, frame=Frame("EPSG:3067"), srid=3067))
+    made = spatial.centroid(shape)
+    plan = Compute(Rows((shape,), [(shapely.from_wkt(stored).wkb,)]), {Field("", made.type): made})
+    ((found,),) = direct.fetch(Call("test", 120), plan)
+    assert (found and shapely.from_wkb(found).coords[0]) == (centre and pytest.approx(centre, abs=1e-8))
 
 
 def test_areas_of_small_shapes_match_pyproj(direct):

@@ -18,7 +18,7 @@ from mapgate_worker.engines.compiler import compile_plan
 from mapgate_worker.engines.dialect import MissingOperation, Statement
 from mapgate_worker.engines.trino import literals
 from mapgate_worker.engines.trino.address import read_address
-from mapgate_worker.engines.trino.cells import cells_over
+from mapgate_worker.engines.trino.cells import NODES, STEPS, cells_over
 from mapgate_worker.engines.trino.columns import columns_of
 from mapgate_worker.engines.trino.dialect import TrinoDialect
 from mapgate_worker.engines.trino.engine import _placed
@@ -106,17 +106,39 @@ def test_policy_reaches_fields_that_are_no_columns(native, rules, outcome):
 
 @settings(derandomize=True, max_examples=15, deadline=None)
 @given(st.integers(0, 1000))
-def test_a_settled_cell_is_wholly_on_its_side(seed):
+def test_the_square_round_each_node_is_wholly_on_its_side(seed):
     corners = np.random.default_rng(seed).uniform((-122, 37), (-121, 37.1), (12, 2))
     polygon = shapely.make_valid(shapely.Polygon(corners), method="structure")
-    cells = cells_over(polygon)
-    marks = np.array(list(cells.marks))
-    starts = np.indices((128, 128)).reshape(2, -1).T * cells.size + cells.origin
-    blocks = shapely.box(*starts.T, *(starts + 2 * np.array(cells.size)).T)
+    cells = cells_over(polygon.wkb)
+    steps = np.frombuffer(cells.clearances, np.int8)
+    nodes = np.indices((NODES, NODES)).reshape(2, -1).T * cells.size + cells.origin
+    reach = np.abs(steps)[:, None] / STEPS * cells.size
+    squares = shapely.box(*(nodes - reach).T, *(nodes + reach).T)
     shapely.prepare(polygon)
-    assert shapely.contains_properly(polygon, blocks[marks == "1"]).all()
-    assert not shapely.intersects(polygon, blocks[marks == "0"]).any()
-    assert set(marks.reshape(128, 128)[[0, -1]].flat) == set(marks.reshape(128, 128)[:, [0, -1]].flat) == {"0"}
+    assert shapely.contains_properly(polygon, squares[steps > 0]).all()
+    assert not shapely.intersects(polygon, squares[steps < 0]).any()
+    assert np.mean(steps == 0) < 0.05
+    rim = np.concatenate([steps.reshape(NODES, NODES)[[0, -1]], steps.reshape(NODES, NODES).T[[0, -1]]])
+    assert (rim < 0).all()
+
+
+def test_a_boundary_that_no_grid_would_settle_gets_none():
+    turns = np.linspace(0, 2 * np.pi, 4000, endpoint=False)
+    spikes = shapely.Polygon(np.column_stack([np.cos(turns), np.sin(turns)]) * np.tile([1, 0.1], 2000)[:, None])
+    assert cells_over(spikes.wkb) is None
+
+
+@pytest.mark.parametrize("made", [spatial.area_km2, spatial.centroid])
+def test_areas_and_centres_hold_nothing_that_trino_would_compile_again(made):
+    scan, shape = scan_of(layer_of(*OVERTURE))
+    value = made(shape)
+    query = parsed(Compute(scan, {Field("value", value.type): value}))
+    for function in query.find_all(exp.Lambda):
+        own = {parameter.name for inner in function.find_all(exp.Lambda) for parameter in inner.expressions}
+        assert {name.name for name in function.this.find_all(exp.Identifier)} <= own
+    lists = [*query.find_all(exp.Array, exp.Struct), *(f for f in query.find_all(exp.Anonymous) if f.name == "ROW")]
+    assert len(lists) > 5
+    assert all(each.find(exp.Identifier) for each in lists)
 
 
 def test_a_filter_by_a_western_city_is_one_scan_with_no_join():

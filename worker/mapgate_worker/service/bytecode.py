@@ -12,7 +12,7 @@ from pathlib import Path
 import mapgate_worker
 from mapgate_worker.config.platform import minimal_environment
 
-_IMPORTED_ON_DEMAND = ("scipy.spatial", "contextily")
+_IMPORTED_ON_DEMAND = ("scipy.spatial", "scipy.ndimage", "contextily")
 _PACKAGE = Path(mapgate_worker.__file__).parent
 _LAST_MODULE = _PACKAGE / "tools" / "within_distance.py"
 

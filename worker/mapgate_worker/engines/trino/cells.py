@@ -1,60 +1,71 @@
-"""A grid over a polygon, which settles whether most small shapes lie in it without a look at its edges."""
+"""A grid over a polygon, which settles whether most shapes lie in it without a look at its edges."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
 import shapely
 
 from mapgate_worker.engines.trino.lambdas import let
-from mapgate_worker.engines.trino.literals import number, text
+from mapgate_worker.engines.trino.literals import literal, number
+from mapgate_worker.model import Kind, Type
 
-_SIDE = 128
+NODES = 128
+STEPS = 8
+"""The distance between two nodes, in the steps by which clearances are counted."""
 _MARGIN = 3
-"""Keeps the outermost cells clear of the polygon, so that they can stand for all that lies beyond."""
-_STEP = 0.25
-_SLACK = 0.13
-"""A little more than the furthest that the outline can be from its points at each `_STEP`."""
+"""Keeps the outermost nodes clear of the polygon, so that they can stand for all that lies beyond."""
+_BYTES_FOR_A_JOIN = 8000
+"""A join takes about as long for each row as a test against so much of a shape."""
 
 
 @dataclass(frozen=True, slots=True)
 class Cells:
-    """Each mark is for a block of two by two cells, which holds any shape that starts in the first and is no larger.
+    """Each node has a signed byte, its clearance: a square that reaches so many steps from it is clear of the outline.
 
-    It is `1` for a block inside the polygon, `0` for one outside, and `?` where the outline may pass.
+    It is positive inside the polygon. A shape whose box stays within a node's square is on that node's side.
     """
 
     origin: tuple[float, float]
     size: tuple[float, float]
-    marks: str
-
-    @property
-    def unsettled_share(self) -> float:
-        return self.marks.count("?") / (len(self.marks) - self.marks.count("0"))
+    clearances: bytes
 
     def verdict(self, geometry: str) -> str:
         """SQL: true for a shape that is wholly inside, false for one wholly outside, and NULL where it can't tell."""
-        axes = list(zip("XY", map(number, self.origin), map(number, self.size), strict=True))
-        small = " AND ".join(f"ST_{axis}Max($a) - ST_{axis}Min($a) <= {size}" for axis, _, size in axes)
-        column, row = (
-            f"least({_SIDE - 1}, greatest(0, floor((ST_{axis}Min($a) - {start}) / {size})))"
-            for axis, start, size in axes
-        )
-        place = let({"a": geometry}, result=f"IF({small}, CAST({column} * {_SIDE} + {row} AS bigint) + 1)")
-        # As bytes, since Trino walks a string to find a letter.
-        return f"CASE substr(to_utf8({text(self.marks)}), {place}, 1) WHEN X'31' THEN true WHEN X'30' THEN false END"
+        box: dict[str, str] = {}
+        for axis, start, size in zip("XY", self.origin, self.size, strict=True):
+            low, high, across = f"ST_{axis}Min($a)", f"ST_{axis}Max($a)", number(2 * size)
+            middle = f"({low} + {high} - {number(2 * start)}) / {across}"
+            box |= {
+                axis: f"least({NODES - 1}e0, greatest(0e0, {middle}))",
+                f"half{axis}": f"({high} - {low}) / {across}",
+            }
+        reach = "greatest(abs($X - round($X)) + $halfX, abs($Y - round($Y)) + $halfY)"
+        place = f"TRY_CAST(round($X) * {NODES}e0 + round($Y) + 1e0 AS bigint)"
+        byte = f"substr({literal(self.clearances, Type(Kind.BYTES))}, {place}, 1)"
+        clearance = f"from_big_endian_32({byte} || X'000000') / {number(2**24 * STEPS)}"
+        side = f"CASE sign(truncate({clearance} / ({reach} + 1e-9))) WHEN 1e0 THEN true WHEN -1e0 THEN false END"
+        return let({"a": geometry}, box, result=side)
 
 
-def cells_over(polygon: Any) -> Cells:
+@lru_cache(32)
+def cells_over(wkb: bytes) -> Cells | None:
+    """None where it would leave so many shapes unsettled that a join is quicker."""
+    from scipy.ndimage import distance_transform_cdt
+
+    polygon = shapely.from_wkb(wkb)
+    if not polygon.area:
+        return None
     low, high = shapely.bounds(polygon).reshape(2, 2)
-    size = (high - low) / (_SIDE - 2 * _MARGIN)
+    size = (high - low) / (NODES - 2 * _MARGIN)
     origin = low - _MARGIN * size
-    on_grid = shapely.transform(polygon, lambda xy: (xy - origin) / size)
-    shapely.prepare(on_grid)
-    marks = np.where(shapely.contains_xy(on_grid, *np.indices((_SIDE, _SIDE)) + 1), b"1", b"0")
-    x, y = shapely.get_coordinates(shapely.segmentize(shapely.boundary(on_grid), _STEP)).T
-    shifts = (-1 - _SLACK, -_SLACK, _SLACK)
-    for across in shifts:
-        for up in shifts:
-            marks[(x + across).astype(int), (y + up).astype(int)] = b"?"
-    return Cells(tuple(origin.tolist()), tuple(size.tolist()), marks.tobytes().decode())
+    in_steps = shapely.transform(polygon, lambda xy: (xy - origin) / size * STEPS)
+    if min(1, STEPS * in_steps.length / in_steps.area) * len(wkb) > _BYTES_FOR_A_JOIN:
+        return None
+    clear = np.ones((NODES * STEPS, NODES * STEPS), bool)
+    x, y = shapely.get_coordinates(shapely.segmentize(shapely.boundary(in_steps), 0.5)).round().astype(int).T
+    clear[x, y] = False  # all of the outline is within 0.75 of one of these
+    steps = np.clip(distance_transform_cdt(clear, "chessboard")[::STEPS, ::STEPS] - 1, 0, 127)
+    shapely.prepare(in_steps)
+    signed = np.where(shapely.contains_xy(in_steps, *np.indices((NODES, NODES)) * STEPS), steps, -steps)
+    return Cells(tuple(origin.tolist()), tuple(size.tolist()), signed.astype(np.int8).tobytes())

@@ -2,20 +2,17 @@
 
 from dataclasses import replace
 
-import shapely
-
 from mapgate_worker.engines.trino.cells import cells_over
+from mapgate_worker.model import BOOLEAN
 from mapgate_worker.plan.expressions import Apply, Expr, Field, Op, Value, apply
 from mapgate_worker.plan.narrowing import boxes_round, kept_beside
-from mapgate_worker.plan.relations import Join, Query, Relation, Rows, Scan, Where, only, where
+from mapgate_worker.plan.relations import Fence, Join, Query, Relation, Rows, Scan, Where, extend, only, where
 from mapgate_worker.plan.spatial import RELATIONS
 
 MAX_BOXES = 4
 """Each takes a scan of its own."""
 _INTRICATE_BYTES = 2000
 _MAX_GRIDDED_BYTES = 100_000
-_BYTES_FOR_A_JOIN = 8000
-"""A join takes about as long for each row as a test against so much of a shape."""
 
 
 def pruned(node: Relation) -> Relation:
@@ -41,29 +38,47 @@ def _beside(side: Relation, other: Relation, join: Join) -> Relation:
 
 def _with_quick_tests(node: Where) -> Relation:
     """A plain condition decodes the whole shape for each row. A grid spares most rows, or a join indexes its edges."""
-    tests = [_on_cells(test) for test in node.conditions]
-    for test in tests:
+    for test in node.conditions:
+        others = [other for other in node.conditions if other is not test]
         match test:
             case Apply(args=(tested, Value(value=bytes(wkb)) as constant)) if test.op in RELATIONS.values():
-                if len(wkb) > _INTRICATE_BYTES:
+                if (verdict := _verdict(test)) and isinstance(tested, Apply):
+                    return only(_apart(where(node.input, *map(_on_cells, others)), test, verdict), *node.fields)
+                if not verdict and len(wkb) > _INTRICATE_BYTES:
                     shape = Field("shape", constant.type)
-                    rows = where(node.input, *(other for other in tests if other is not test))
+                    rows = where(node.input, *map(_on_cells, others))
                     pairs = Join("inner", rows, Rows((shape,), [(wkb,)]), (apply(test.op, tested, shape),))
                     return only(pairs, *node.fields)
-    return where(node.input, *tests)
+    return where(node.input, *map(_on_cells, node.conditions))
+
+
+def _apart(rows: Relation, test: Apply, verdict: Expr) -> Relation:
+    """Works out the tested shape in a step with no constant, which Trino then compiles once for all boundaries.
+
+    It merges no step whose value is used twice.
+    """
+    tested, constant = test.args
+    settled, shape = Field("settled", BOOLEAN), Field("shape", tested.type)
+    if_needed = apply(Op.IF, apply(Op.IS_NULL, settled), tested, Value(None, tested.type), to=tested.type)
+    rows = Fence(extend(Fence(extend(rows, {settled: verdict})), {shape: if_needed}))
+    return where(rows, apply(Op.IF, apply(Op.IS_NULL, shape), settled, apply(test.op, shape, constant)))
 
 
 def _on_cells(test: Expr) -> Expr:
+    if isinstance(test, Apply) and test.op in (Op.NOT, Op.AND, Op.OR):
+        return replace(test, args=tuple(map(_on_cells, test.args)))
+    verdict = _verdict(test)
+    return apply(Op.COALESCE, verdict, test) if verdict else test
+
+
+def _verdict(test: Expr) -> Expr | None:
+    """What a grid makes of the test, if one helps. It is NULL for a row that the grid does not settle."""
     match test:
-        case Apply(op=Op.NOT | Op.AND | Op.OR):
-            return replace(test, args=tuple(map(_on_cells, test.args)))
         case Apply(op=Op.INTERSECTS | Op.COVERED_BY, args=(tested, Value(value=bytes(wkb)) as constant)):
             # A centre is costly to work out, and lies in its shape's box.
             whole = tested.args[0] if isinstance(tested, Apply) and tested.op is Op.CENTROID else tested
             costly = whole is not tested or len(wkb) > _INTRICATE_BYTES
-            if costly and constant.type.family == "polygon" and len(wkb) < _MAX_GRIDDED_BYTES:
-                polygon = shapely.from_wkb(wkb)
-                cells = cells_over(polygon) if polygon.area else None
-                if cells and cells.unsettled_share * len(wkb) < _BYTES_FOR_A_JOIN:
-                    return apply(Op.COALESCE, apply(Op.INTERSECTS, whole, constant, option=cells), test)
-    return test
+            fits = constant.type.family == "polygon" and len(wkb) < _MAX_GRIDDED_BYTES
+            if costly and fits and (cells := cells_over(wkb)):
+                return apply(Op.INTERSECTS, whole, constant, option=cells)
+    return None
