@@ -79,11 +79,12 @@ def line(engine: str, whole: Footprints, tenth: Footprints, group_rows: int, fla
             plain = _beside(seconds, f"{seconds / ours:.1f} times as long", seconds >= 5 * ours)
     count, km2 = answers[None]
     right = all(_is_right(found, footprints.truth(group_rows, within)) for within, found in answers.items())
+    miscounts = " and ".join(f"{other:,}" for other in sorted(counts - {count}))
     return [
         *(
             engine,
             f"{whole.rows:,}",
-            f"{count:,}" + "".join(f" (SQL: {other:,})" for other in counts - {count}),
+            f"{count:,}" + f" (SQL: {miscounts})" * bool(miscounts),
             f"{km2}" + " **wrong**" * (not right),
         ),
         f"{share:.2%}" + " **missed**" * (share >= 0.02),

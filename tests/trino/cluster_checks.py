@@ -183,6 +183,15 @@ def test_the_three_calls_scan_the_buildings_twice(overture, served, trino_cluste
     assert sum('"building"' in text and "from_base64" in text for text in sent) == 2
 
 
+def test_a_listing_serves_the_rest_of_its_call(direct, overture, trino_cluster):
+    call = Call("test", 120)
+    direct.layers(call)
+    before = trino_cluster.queries()
+    assert direct.layer(call, overture.engine.schema, "building").row_estimate == ROWS
+    sent = [query["query"] for key, query in trino_cluster.queries().items() if key not in before]
+    assert not any("information_schema" in text for text in sent)
+
+
 def test_pages_after_a_counted_one_neither_skip_nor_repeat(served):
     shapes = np.concatenate([shapes for _, shapes in footprints.towns(ROWS, GROUP_ROWS)])
     expected = np.flatnonzero(shapely.intersects(footprints.boundary(), shapes))

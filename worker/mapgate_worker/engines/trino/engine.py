@@ -85,7 +85,9 @@ class TrinoEngine(Engine):
         plain = [name.lower() for name in self._settings.schemas if re.fullmatch(r"\w+", name)]
         named = plain and len(plain) == len(self._settings.schemas)  # then the metastore is asked about no others
         wanted = f"table_schema IN ({', '.join(map(text, plain))})" if named else "table_schema <> 'information_schema'"
-        return self._layers(self._client.rows(call, _COLUMNS.format(wanted)))
+        layers = self._layers(self._client.rows(call, _COLUMNS.format(wanted)))
+        call.learned.update({(self, layer.schema, layer.name): layer for layer in layers})  # each is as fresh as can be
+        return layers
 
     def layer(self, call: Call, schema: str, name: str) -> Layer | None:
         key = (self, schema, name)
@@ -93,9 +95,9 @@ class TrinoEngine(Engine):
             wanted = f"table_schema = {text(schema)} AND table_name = {text(name)}"
             listed = schema and schema != "information_schema" and "$" not in name
             found = self._layers(self._client.rows(call, _COLUMNS.format(wanted))) if listed else []
-            call.learned[key] = replace(found[0], row_estimate=self._estimate(call, found[0])) if found else None
+            call.learned[key] = found[0] if found else None
         layer: Layer | None = call.learned[key]
-        return layer
+        return layer and replace(layer, row_estimate=self._estimate(call, layer))
 
     def frame_of(self, call: Call, srid: int) -> Frame | None:
         return Frame(f"EPSG:{srid}")
