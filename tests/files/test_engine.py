@@ -124,7 +124,7 @@ LONGEST = 2**63 - 1
 @pytest.fixture(scope="module")
 def integers(engine):
     columns = {"id": [1, 2, 3], "long": [LONGEST, LONGEST - 1, None], "short": pa.array([2**31 - 1] * 3, pa.int32())}
-    return engine.add_layer("long_integers", columns, ["POINT (1 2)"] * 3)
+    return engine.add_layer("long_integers", columns | {"share": [0.5] * 3}, ["POINT (1 2)"] * 3)
 
 
 @pytest.mark.parametrize(
@@ -137,6 +137,9 @@ def integers(engine):
         "short * short * short",
         "id + id + id + id + id + id + long",
         "(long * 2)::float",
+        "long / 2 * 3 * 0.5",
+        "-(-long - 1) / 2",
+        "(SELECT share * 2 FROM (SELECT max(long) AS share FROM long_integers))",
         "sum(long)",
         "sum(DISTINCT long - id)",
         "sum(long) FILTER (WHERE id < 3) OVER (ORDER BY id)",
@@ -145,7 +148,7 @@ def integers(engine):
 def test_integers_in_sql_never_wrap_round(client, integers, expression):
     error = client.error("run_sql", query=f"SELECT {expression} FROM {integers}")
     assert error["error"] == "invalid_request"
-    assert "more than 64 bits" in error["message"]
+    assert "out of range" in error["message"]
 
 
 @pytest.mark.parametrize(
@@ -161,11 +164,28 @@ def test_integers_in_sql_never_wrap_round(client, integers, expression):
         ("t.id - id % 10 + 9 FROM {} t GROUP BY id - (t.id % 10)", 9),
         (" + ".join(["id"] * 100) + " FROM {} WHERE id = 3", 300),
         ("day + id - day FROM (SELECT id, '2024-01-31'::date AS day FROM {}) WHERE id = 2", 2),
+        ("(id - 1) / 2 * 2 + 1 + 9 FROM {} WHERE id = 3 GROUP BY (id - 1) / 2 * 2 + 1", 12),
+        ("max(b) FROM (SELECT id * id * id * id AS a, id * id * id * id + 1 AS b FROM {} GROUP BY 1)", 82),
+        ("max(b) FROM (SELECT id + id + id + id AS a, 2 * (id + id + id + id) AS b FROM {} GROUP BY a)", 24),
+        ("rank() OVER (ORDER BY -id) FROM {} ORDER BY id LIMIT 1", 3),
+        ("rank() OVER (ORDER BY -sum(id)) FROM {} GROUP BY id ORDER BY id LIMIT 1", 3),
+        ("string_agg(id::text, '' ORDER BY -id) FROM {}", 321),
+        ("1 + id * (" * 15 + "1" + ")" * 15 + " FROM {} WHERE id = 2", 2**16 - 1),
+        ("(row_number() OVER (ORDER BY id) - 1) / 2 FROM {} ORDER BY id LIMIT 1 OFFSET 1", 0),
+        ("sum(n / 2) FROM (SELECT dense_rank() OVER (ORDER BY id) AS n FROM {})", 2),
+        ("ST_NPoints(geom) / 2 + cardinality(ARRAY[1, 2, 3]) / 2 FROM {} WHERE id = 1", 1),
     ],
 )
 def test_integers_in_sql_that_fit_are_exact(client, integers, query, expected):
     ((value,),) = client.call("run_sql", query="SELECT " + query.format(integers))["rows"]
     assert str(value) == str(expected)
+
+
+def test_arithmetic_on_a_column_of_floats_is_spared_the_check(client, integers):
+    def is_checked(expression):
+        return "mapgate_operand" in str(client.call("explain_sql", query=f"SELECT {expression} FROM {integers}"))
+
+    assert (is_checked("id * id"), is_checked("share * share - id")) == (True, False)
 
 
 def test_sql_counts_rows_not_pairs_and_keeps_both_of_a_name(client):

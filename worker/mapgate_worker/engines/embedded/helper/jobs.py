@@ -141,14 +141,18 @@ class _Views:
         from mapgate_worker.engines.embedded.helper import postgis_sql, user_query  # sqlglot is slow to import
 
         use_zone(self._job.zone)
+        tables = []
         for name, columns in query.layers.items():
-            self._add(name, user_query.layer_frame(opened(self._job.origins[name]), columns, self._job.zone))
+            tables.append(user_query.layer_frame(opened(self._job.origins[name]), columns, self._job.zone))
+            self._add(name, tables[-1])
         for name, (text, types) in query.inputs.items():
-            self._add(name, user_query.input_frame(self._sql(text), types, self._job.zone))
+            tables.append(user_query.input_frame(self._sql(text), types, self._job.zone))
+            self._add(name, tables[-1])
         seen = [column for columns in query.layers.values() for column in columns]
         frames = [c.type.frame for c in seen] + [of.frame for _, types in query.inputs.values() for of in types]
         dotted = frozenset(column.name for column in seen if "." in column.name)
-        text = postgis_sql.translated(query.text, dotted, any(frame and frame.great_circles for frame in frames))
+        has_geography = any(frame and frame.great_circles for frame in frames)
+        text = postgis_sql.translated(query.text, dotted, user_query.not_integers(tables), has_geography)
         frame, self.user_columns = user_query.plain_outputs(self._sd.sql(text))
         return frame
 

@@ -17,7 +17,8 @@ from mapgate_worker.engines.embedded.helper.functions import Array, numbers, pla
 from mapgate_worker.geodesy.parts import COLLECTORS
 from mapgate_worker.model import Frame
 
-_OUT_OF_RANGE = "an integer is out of range: the result needs more than 64 bits. Cast a value to numeric or float first"
+_OUT_OF_RANGE = "an integer is out of range for its type, of 64 bits at most. Cast a value to numeric or float first"
+_CHECKED = {"+": pc.add_checked, "-": pc.subtract_checked, "*": pc.multiply_checked, "/": pc.divide_checked}
 _GEOGRAPHY = Frame("EPSG:4326", great_circles=True)
 _LONLAT_TYPE = ga.wkb().with_crs("EPSG:4326")
 _GEOGRAPHY_TYPE = _LONLAT_TYPE.with_edge_type(ga.EdgeType.SPHERICAL)
@@ -139,32 +140,30 @@ def _whole(arg_types: Sequence[Any], _constants: Any) -> Any:
     return pa.int64() if pa.types.is_decimal(of) or pa.types.is_floating(of) else of
 
 
-def mapgate_operand(value: Any, *steps: Any, return_type: Any) -> Any:
-    """`value`, if each step from it fits. A step is an operation and its other operand; `from` subtracts from that."""
-    if not pa.types.is_integer(pa.field(value.type).type):
-        return value.to_array()
-    result = array = pa.array(value.to_array()).cast(pa.field(return_type).type)
-    for operation, other in zip(steps[::2], steps[1::2], strict=True):
-        if not (_is_bigint(array.type) and _is_bigint(pa.field(other.type).type)):
-            break
-        name, operands = pa.array(operation)[0].as_py(), [result, pa.array(other.to_array())]
-        try:
-            result = pc.subtract_checked(*operands[::-1]) if name == "from" else getattr(pc, name)(*operands)
-        except pa.ArrowInvalid:
-            raise ValueError(_OUT_OF_RANGE) from None
-    return array
+def mapgate_operand(value: Any, formula: Any, *others: Any) -> Any:
+    """`value`, if no integer in the formula overflows. It is in prefix form: `@` is `value`, and each `x` another."""
+    stack: list[pa.Array | None] = []
+    unread = list(others)
+    for symbol in reversed(pa.array(formula)[0].as_py()):
+        if symbol in "@x":
+            operand = value if symbol == "@" else unread.pop()
+            stack.append(pa.array(operand.to_array()) if pa.types.is_integer(pa.field(operand.type).type) else None)
+        else:
+            stack.append(_checked(symbol, stack.pop(), stack.pop()))
+    return value.to_array()
 
 
-def _is_bigint(of: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(of) and of != pa.uint64())
-
-
-def _widened(arg_types: Sequence[Any], _constants: Any) -> Any:
-    """Ranks are unsigned. As decimals, which they are beside a signed integer too, their difference can be negative."""
-    value, _, other = (pa.field(of).type for of in arg_types[:3])
-    if _is_bigint(value) and _is_bigint(other):
-        return pa.int64()
-    return pa.decimal128(20) if all(map(pa.types.is_unsigned_integer, (value, other))) else value
+def _checked(symbol: str, *operands: pa.Array | None) -> pa.Array | None:
+    """None for what is no integer. Sedona makes a decimal of an unsigned long beside a signed integer."""
+    types = [pa.null() if operand is None else operand.type for operand in operands]
+    if pa.null() in types or (pa.uint64() in types and any(map(pa.types.is_signed_integer, types))):
+        return None
+    try:
+        return _CHECKED[symbol](*operands)
+    except pa.ArrowInvalid:
+        if symbol == "/":  # Sedona reports its own
+            return None
+        raise ValueError(_OUT_OF_RANGE) from None
 
 
 def mapgate_total(total: Any, negated: Any) -> pa.Array:
@@ -178,8 +177,7 @@ def mapgate_total(total: Any, negated: Any) -> pa.Array:
 
 
 UDFS = [
-    arrow_udf(_widened)(mapgate_operand),
-    arrow_udf(lambda arg_types, _constants: arg_types[0])(mapgate_total),
+    *map(arrow_udf(lambda arg_types, _constants: arg_types[0]), (mapgate_operand, mapgate_total)),
     arrow_udf(_whole)(mapgate_rounded),
     *map(arrow_udf(pa.float64()), (mapgate_distance, mapgate_relate, mapgate_area, mapgate_length, mapgate_perimeter)),
     *map(arrow_udf(_like_first), (mapgate_buffer, mapgate_expand, mapgate_multi)),

@@ -57,7 +57,7 @@ class _Verbatim(Postgres):
 
 
 @lru_cache(16)
-def translated(text: str, dotted_columns: frozenset[str], has_geography: bool) -> str:
+def translated(text: str, dotted_columns: frozenset[str], not_integers: frozenset[str], has_geography: bool) -> str:
     try:
         original = sqlglot.parse_one(text, _Verbatim)
     except sqlglot.errors.SqlglotError:
@@ -71,7 +71,7 @@ def translated(text: str, dotted_columns: frozenset[str], has_geography: bool) -
     for node in reversed(list(tree.walk())):
         if (better := _rewritten(node, spellings, dotted_columns)) is not None:
             node.replace(better)
-    check_arithmetic(tree)
+    check_arithmetic(tree, not_integers)
     return text if tree == original else tree.sql(_Verbatim, normalize_functions=False)
 
 

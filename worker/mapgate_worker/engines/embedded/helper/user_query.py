@@ -44,6 +44,12 @@ def input_frame(frame: Any, types: Sequence[Type], zone: str) -> Any:
     return frame.select(*(_located(_widened(frame[n], f, zone), of).alias(f.name) for n, (f, of) in fields))
 
 
+def not_integers(frames: Sequence[Any]) -> frozenset[str]:
+    """The names, in lower case, of the columns that are an integer in none of the frames."""
+    kinds = {(field.name.lower(), pa.types.is_integer(field.type)) for f in frames for field in pa.schema(f.schema)}
+    return frozenset(name for name, _ in kinds if (name, True) not in kinds)
+
+
 def plain_outputs(frame: Any) -> tuple[Any, list[tuple[str, Type]]]:
     """The frame in columns c0, c1 and so on, as plans expect them, and their own names and types."""
     funcs, values, described = context().funcs, [], []
