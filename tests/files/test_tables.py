@@ -243,7 +243,14 @@ def formatted_xls(path):
     book.save(path)
 
 
-def formatted_ods(path):
+def themed_xls(path):
+    """Excel puts its theme in an .xls file as a zip."""
+    formatted_xls(path)
+    with zipfile.ZipFile(path, "a") as theme:
+        theme.writestr("theme/theme/theme1.xml", "<theme/>")
+
+
+def formatted_ods(path, codes=((), ("floors", "code"), ("12", "10115"), ("3", "00100"))):
     def row(*cells):
         typed = (
             f'<table:table-cell office:value-type="float" office:value="{int(cell)}"><text:p>{cell}</text:p>'
@@ -254,7 +261,7 @@ def formatted_ods(path):
         start = '<table:table-row><table:table-cell table:number-columns-repeated="2"/>'
         return start + "".join(f"{cell}</table:table-cell>" for cell in typed) + "</table:table-row>"
 
-    sheets = {"other": row("007"), "codes": row() + row("floors", "code") + row("12", "10115") + row("3", "00100")}
+    sheets = {"other": row("007"), "codes": "".join(row(*cells) for cells in codes)}
     tables = "".join(f'<table:table table:name="{path.stem}_{n}">{rows}</table:table>' for n, rows in sheets.items())
     spaces = " ".join(f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("office", "table", "text"))
     body = f"<office:body><office:spreadsheet>{tables}</office:spreadsheet></office:body>"
@@ -266,12 +273,40 @@ def formatted_ods(path):
 
 @pytest.mark.parametrize(
     ("stem", "suffix", "write"),
-    [("binary", "xls", formatted_xls), ("open", "ods", formatted_ods), ("misnamed", "xls", formatted_ods)],
+    [
+        ("binary", "xls", formatted_xls),
+        ("themed", "xls", themed_xls),
+        ("open", "ods", formatted_ods),
+        ("misnamed", "xls", formatted_ods),
+    ],
 )
 def test_postal_codes_keep_their_zeros_in_other_workbooks(files, folder, stem, suffix, write):
     write(folder / f"{stem}.{suffix}")
     reply = files.call("find_features", layer=f"{stem}_codes")
     assert (reply["rows"], reply["notes"]) == ([[12, "10115"], [3, "00100"]], [])
+
+
+def test_a_padded_number_in_a_title_turns_no_column_into_text(files, folder):
+    rows = [("Report", "0042"), (), ("name", "floors", "height"), ("a", "3", "9"), ("b", "12", "40")]
+    formatted_ods(folder / "report.ods", rows)
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("report")
+    for row, cells in enumerate(rows):
+        for column, cell in enumerate(cells):
+            style = xlwt.easyxf(num_format_str="0000" if cell == "0042" else "General")
+            sheet.write(row, column, int(cell) if cell.isdigit() else cell, style)
+    book.save(folder / "old_report.xls")
+    for layer in ("report_codes", "old_report"):
+        assert files.call("find_features", layer=layer)["rows"] == [["a", 3, 9], ["b", 12, 40]]
+
+
+def test_measurements_with_a_padded_format_stay_numbers(files, folder):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("bearings")
+    for row, bearing in enumerate(["bearing", 45.5, 90, 7.25]):
+        sheet.write(row, 0, bearing, xlwt.easyxf(num_format_str="000"))
+    book.save(folder / "bearings.xls")
+    assert files.call("find_features", layer="bearings")["rows"] == [[45.5], [90], [7.25]]
 
 
 def test_a_workbook_whose_formats_are_unreadable_is_served_with_a_note(files, folder):

@@ -3,7 +3,8 @@
 import io
 import re
 import zipfile
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -26,16 +27,38 @@ class Formats(NamedTuple):
 
 def formats_of(path: Path, sheet: str, top: int, width: int) -> Formats:
     """By the file's content, as calamine goes, since a suffix may be wrong."""
-    if not zipfile.is_zipfile(path):
-        return _of_xls(path, sheet, top)
-    with zipfile.ZipFile(path) as archive:
-        if "content.xml" in archive.namelist():
-            return _of_ods(archive, sheet)
+    import xlrd
+
+    match xlrd.inspect_format(path):
+        case "xls":
+            return _of_xls(path, sheet, top)
+        case "ods":
+            return Formats(_digits(_ods_cells(path, sheet)), [])
     return _of_xlsx(path, sheet, top, width)
 
 
-def _digits(formats: Iterable[tuple[int, str | None]]) -> dict[int, int]:
-    return {column: len(zeros[1]) for column, text in formats if (zeros := _ZEROS.fullmatch(text or ""))}
+def _digits(cells: Iterable[tuple[int, object, int]]) -> dict[int, int]:
+    """From each cell's column, value and zeros. Fractions and shorter numbers can outvote a title's `0042`."""
+    digits: dict[int, int] = {}
+    padded: Counter[int] = Counter()
+    plain: Counter[tuple[int, int]] = Counter()
+    for column, value, zeros in cells:
+        if zeros:
+            digits[column] = zeros
+        if isinstance(value, int | float):
+            if zeros and not value % 1:
+                padded[column] += 1
+            else:
+                plain[column, 0 if value % 1 else len(f"{value:.0f}")] += 1
+    return {
+        column: zeros
+        for column, zeros in digits.items()
+        if padded[column] >= sum(plain[column, fewer] for fewer in range(zeros))
+    }
+
+
+def _zeros(number_format: str | None) -> int:
+    return len(zeros[1]) if (zeros := _ZEROS.fullmatch(number_format or "")) else 0
 
 
 def _of_xlsx(path: Path, sheet: str, top: int, width: int) -> Formats:
@@ -44,7 +67,7 @@ def _of_xlsx(path: Path, sheet: str, top: int, width: int) -> Formats:
     with path.open("rb") as file, closing(openpyxl.load_workbook(file, read_only=True)) as book:
         rows = enumerate(book[sheet].iter_rows(top + 1, top + _FIRST_ROWS, 1, width), top)
         first = [(row, column, cell) for row, cells in rows for column, cell in enumerate(cells)]
-    digits = _digits((column, cell.number_format) for _, column, cell in first)
+    digits = _digits((column, cell.value, _zeros(cell.number_format)) for _, column, cell in first)
     return Formats(digits, [(row, column) for row, column, cell in first if cell.data_type == "f"])
 
 
@@ -55,25 +78,28 @@ def _of_xls(path: Path, sheet: str, top: int) -> Formats:
     with xlrd.open_workbook(file_contents=path.read_bytes(), logfile=io.StringIO(), **options) as book:
         cells = book.sheet_by_name(sheet)
         rows = (cells.row(row) for row in range(cells.nrows)[top : top + _FIRST_ROWS])
-        keys = ((column, book.xf_list[cell.xf_index].format_key) for row in rows for column, cell in enumerate(row))
-        return Formats(_digits((column, book.format_map[key].format_str) for column, key in keys), [])
+        first = (
+            (column, cell.value, _zeros(book.format_map[book.xf_list[cell.xf_index].format_key].format_str))
+            for row in rows
+            for column, cell in enumerate(row)
+        )
+        return Formats(_digits(first), [])
 
 
-def _of_ods(archive: zipfile.ZipFile, sheet: str) -> Formats:
-    """Each cell holds the text that it shows. The first with a leading zero may be in any row."""
-    digits: dict[int, int] = {}
-    with archive.open("content.xml") as content:
-        for _, element in iterparse(content):
-            if element.tag == f"{_TABLE}table-row":
+def _ods_cells(path: Path, sheet: str) -> Iterator[tuple[int, float, int]]:
+    """Its numbers. Each holds the text that it shows, and the first with a leading zero may be in any row."""
+    with zipfile.ZipFile(path) as archive, archive.open("content.xml") as content:
+        name = None
+        for event, element in iterparse(content, ("start", "end")):
+            if element.tag == f"{_TABLE}table":
+                if name == sheet:
+                    return
+                name = element.get(f"{_TABLE}name") if event == "start" else None
+            elif event == "end" and element.tag == f"{_TABLE}table-row":
                 column = 0
-                for cell in element:
-                    repeats, shown = int(cell.get(f"{_TABLE}number-columns-repeated", 1)), cell.findtext(f"{_TEXT}p")
-                    if shown and _PADDED.fullmatch(shown) and cell.get(f"{_OFFICE}value-type") == "float":
-                        digits |= dict.fromkeys(range(column, column + repeats), len(shown))
-                    column += repeats
+                for cell in element if name == sheet else ():
+                    columns = range(column, column := column + int(cell.get(f"{_TABLE}number-columns-repeated", 1)))
+                    if cell.get(f"{_OFFICE}value-type") == "float":
+                        value, shown = float(cell.get(f"{_OFFICE}value")), cell.findtext(f"{_TEXT}p", "")
+                        yield from ((each, value, len(shown) if _PADDED.fullmatch(shown) else 0) for each in columns)
                 element.clear()
-            elif element.tag == f"{_TABLE}table":
-                if element.get(f"{_TABLE}name") == sheet:
-                    break
-                digits = {}
-    return Formats(digits, [])
