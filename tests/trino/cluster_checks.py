@@ -2,9 +2,11 @@
 
 import shutil
 from datetime import UTC, datetime
+from decimal import Decimal
 
 import numpy as np
 import psutil
+import pyarrow as pa
 import pytest
 import shapely
 
@@ -334,3 +336,58 @@ def test_a_polygon_with_no_net_area_is_found(overture, served, relation):
 def test_a_join_is_a_spatial_join(served, relation):
     joined = served.call("spatial_join", left_layer="building", right_layer="division_area", relation=relation)
     assert "SpatialInnerJoin" in str(served.call("explain_sql", query=joined["result_id"])["plan"])
+
+
+def test_a_collapsed_polygon_counts_as_its_line(overture, served):
+    flat = ["POLYGON ((0 0, 1 1, 2 2, 0 0))", "POLYGON ((1 1, 1 1, 1 1, 1 1))", shapely.box(5, 5, 6, 6)]
+    layer = overture.engine.add_layer("collapsed", {"id": [1, 2, 3]}, flat)
+    centred = served.rows("spatial_filter", layer=layer, bbox=[0.9999, 0.9999, 3, 3], by_centroid=True)
+    assert sorted(row["id"] for row in centred) == [1, 2]
+    nearest = served.rows("nearest", layer=layer, lon=0, lat=-1, k=2, columns=["id", "$area_km2"])
+    assert [(row["id"], row["$area_km2"]) for row in nearest] == [(1, 0), (2, 0)]
+    expected = [GEOD.inv(0, -1, *place)[2] for place in ((0, 0), (1, 1))]
+    assert [row["distance_m"] for row in nearest] == pytest.approx(expected, rel=5e-4)
+
+
+def test_points_with_heights_are_read_or_refused_with_the_reason(overture, served):
+    layer = overture.engine.add_layer("masts", {"id": [1, 2]}, ["MULTIPOINT Z (1 1 9, 3 3 9)", "MULTIPOINT Z (3 1 9)"])
+    centred = served.rows("spatial_filter", layer=layer, bbox=[1.9, 1.9, 3, 3], by_centroid=True)
+    assert [row["id"] for row in centred] == [1]
+    (nearest,) = served.rows("nearest", layer=layer, lon=0, lat=1, k=1)
+    assert nearest["distance_m"] == pytest.approx(GEOD.inv(0, 1, 1, 1)[2], rel=5e-4)
+    layer = overture.engine.add_layer("sites", {"id": [1]}, ["GEOMETRYCOLLECTION Z (POINT Z (1 1 9))"])
+    error = served.error("spatial_filter", layer=layer, bbox=[0, 0, 3, 3])
+    assert (error["error"], "Z or M" in error["message"]) == ("unsupported", True)
+
+
+@pytest.mark.parametrize(("relation", "holds"), [("intersects", shapely.intersects), ("within", shapely.covered_by)])
+def test_collections_are_joined_by_their_members(overture, served, relation, holds):
+    ring = shapely.Point(2, 2).buffer(1, 64)
+    zones = [shapely.GeometryCollection([ring, shapely.LineString([(8, 0), (8, 8)])]), shapely.box(4, 4, 6, 6)]
+    members = ["POINT (2 2)", "POINT (5 5), POINT (2 2)", "POINT (0 2), LINESTRING (5 5, 5 5.5)", "POINT (9 9)"]
+    things = shapely.from_wkt([*(f"GEOMETRYCOLLECTION ({each})" for each in members), "POINT (8 1)", "POINT (6 2)"])
+    left = overture.engine.add_layer(f"things_{relation}", {"id": range(len(things))}, list(things))
+    right = overture.engine.add_layer(f"zones_{relation}", {"id": range(len(zones))}, zones)
+    expected = np.array([[holds(thing, zone) for zone in zones] for thing in things])
+    joined = served.rows("spatial_join", left_layer=left, right_layer=right, relation=relation)
+    assert {row["id"]: row["right_count"] for row in joined} == dict(enumerate(expected.sum(1)))
+    found = served.rows("spatial_filter", layer=left, relation=relation, geojson_geometry=zones[0].__geo_interface__)
+    assert sorted(row["id"] for row in found) == np.flatnonzero(expected[:, 0]).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "of"),
+    [
+        ("time", datetime(2024, 1, 31, 12, 0, 0, 250_000), pa.timestamp("us")),
+        ("zoned", datetime(2024, 1, 31, 12, tzinfo=UTC), pa.timestamp("us", "UTC")),
+        ("fraction", Decimal("0." + "1" * 38), pa.decimal128(38, 38)),
+    ],
+)
+def test_a_feature_is_not_its_own_neighbour_whatever_its_columns(overture, served, name, value, of):
+    columns = {"id": [1, 2], "value": pa.array([value] * 2, of)}
+    layer = overture.engine.add_layer(f"stops_{name}", columns, ["POINT (1 1)", "POINT (1 2)"])
+    first = [{"column": "id", "value": 1}]
+    nearest = served.rows("nearest", layer=layer, reference_layer=layer, reference_filters=first, k=1)
+    assert [row["id"] for row in nearest] == [2]
+    joined = served.rows("spatial_join", left_layer=layer, right_layer=layer, relation="dwithin", distance_m=10)
+    assert [row["right_count"] for row in joined] == [0, 0]

@@ -19,6 +19,8 @@ from mapgate_worker.plan.relations import Query, Rows
 _PRUNED_FROM_ROWS = 100_000
 _TEXTUAL = (Kind.TEXT, Kind.JSON, Kind.OTHER)
 _NUMBER = r"'^\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{{1,3}})?\s*$'"
+_PADDING = r"\.0+\b|(\.\d*[1-9])0+\b"
+"""The zeros to which Trino pads a time's fraction, after what is to stay of it."""
 
 
 def _double(term: Term) -> str:
@@ -64,6 +66,9 @@ def _as_text(_statement: Statement, _node: Apply, args: Sequence[Term]) -> str:
         return nested.as_text(term.sql, "varbinary")
     if term.type.kind is Kind.FLOAT:  # the cast would give 1.5E0
         return f"regexp_replace(json_format(CAST({term} AS json)), '\\.0$|\"')"
+    if term.type.kind in (Kind.TIMESTAMP, Kind.TIMESTAMPTZ):  # one text for a time, whatever its precision and zone
+        local = f"at_timezone({term}, current_timezone())" if term.type.kind is Kind.TIMESTAMPTZ else term
+        return f"regexp_replace(CAST({local} AS varchar), '{_PADDING}', '$1')"
     return term.sql if term.type.kind in _TEXTUAL else f"CAST({term} AS varchar)"
 
 
@@ -171,8 +176,7 @@ class TrinoDialect(Dialect):
 
 
 def _time(text: str) -> str:
-    """Without the zeros to which Trino pads a fraction."""
-    return re.sub(r"\.0+\b|(\.\d*[1-9])0+\b", r"\1", text.replace("Z", "+00:00"))
+    return re.sub(_PADDING, r"\1", text.replace("Z", "+00:00"))
 
 
 DECODERS: Mapping[Kind, Callable[[Any], Any]] = {

@@ -62,6 +62,8 @@ def _query_error(error: exceptions.TrinoQueryError) -> ToolError:
         return ToolError("unsupported", f"{message.removeprefix(UNSUPPORTED_MARK)}.")
     if _NOT_WKB.fullmatch(message):
         return ToolError("database_error", "A geometry column holds bytes that are not plain WKB. Store it as that.")
+    if message.startswith("Only 2D points"):
+        return ToolError("unsupported", "Trino can't hold points with Z or M here. Store the shapes in two dimensions.")
     if error.error_type in _QUOTABLE and "VIEW" not in name:  # a broken view's error names what lies behind it
         # A position is one in the compiled statement, which the caller has not seen.
         said = _LOCATION.sub("[hidden]", re.sub(r"^line \d+:\d+: ", "", message)[:500])

@@ -64,6 +64,7 @@ def is_collection(g: str) -> str:
 def parts(g: str) -> str:
     """The single points, lines and polygons of a geometry. NULL has one part, which is NULL."""
     members = f"flatten(transform(ST_Geometries({g}), member -> ST_Geometries(member)))"
+    members = f"IF(ST_Dimension({g}) = 0, ST_Points({g}), {members})"  # ST_Geometries fails on points with Z or M
     several = f"ST_GeometryType({g}) NOT IN ('ST_Point', 'ST_LineString', 'ST_Polygon')"
     return f"CASE WHEN ST_IsEmpty({g}) THEN repeat({g}, 0) WHEN {several} THEN {members} ELSE ARRAY[{g}] END"
 

@@ -61,7 +61,7 @@ def _parsed(sql: str, sql_type: str) -> str:
 
 def _sql_type(of: Type, values: Sequence[Any]) -> str:
     if of.kind is Kind.DECIMAL:
-        halves = [value.lstrip("-").partition(".") for value in values if value is not None]
+        halves = [value.lstrip("-0").partition(".") for value in values if value is not None]
         whole, scale = (max((len(half[side]) for half in halves), default=0) for side in (0, 2))
         return f"decimal({max(1, whole + scale)}, {scale})" if whole + scale <= _MOST_DIGITS else "double"
     return "real" if of.native == "real" else SQL_TYPES.get(of.kind, "varchar")

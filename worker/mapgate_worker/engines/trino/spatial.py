@@ -1,6 +1,7 @@
 """SQL for each geometry operation. Between operations geometry is WKB, since Trino can't sort or group its own type."""
 
 import re
+import struct
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -22,6 +23,12 @@ _TO_WKB = "ST_AsBinary("
 _OPEN_SIDE = 1e12
 """A side of a box that lies further out than any CRS reaches is not tested, which shortens the planning."""
 _GREAT_CIRCLES = "Trino can't follow great-circle edges. Store the shapes densified, as plain lon/lat geometry"
+_COLLECTIONS = ", ".join(
+    f"X'{struct.pack(layout, order, code).hex()}'"
+    for order, layout in enumerate((">BI", "<BI"))
+    for code in (7, 1007, 2007, 3007)
+)
+"""How a collection's WKB begins, with or without Z and M."""
 _FAMILIES = {
     "Point": "point",
     "MultiPoint": "multipoint",
@@ -83,7 +90,23 @@ def _intersects(_statement: Statement, node: Apply, args: Sequence[Term]) -> str
     """With `Cells` as its option, NULL where they don't settle it."""
     if isinstance(node.option, Cells):
         return node.option.verdict(_planar(args[0]))
-    return f"ST_Intersects({_findable(args[0])}, {_findable(args[1])})"
+    exact, indexed = f"ST_Intersects({_findable(args[0])}, {_findable(args[1])})", _indexed_test(args)
+    if indexed == exact:
+        return exact
+    # By the WKB's header, since parsing both shapes again for each pair would undo the index.
+    hulled = " OR ".join(f"substr({term}, 1, 5) IN ({_COLLECTIONS})" for term in args if term.type.family == "any")
+    return f"({indexed} AND IF({hulled}, {exact}, true))"
+
+
+def _indexed_test(args: Sequence[Term]) -> str:
+    """Only a bare ST_Intersects makes a join a spatial join. Its index fails on a collection, so gets the hull."""
+    may_join = not any(isinstance(term.expr, Value) for term in args)
+    hull = f"IF({is_collection('$a')}, ST_ConvexHull($a), $a)"
+    a, b = (
+        let({"a": _findable(term)}, result=hull) if may_join and term.type.family == "any" else _findable(term)
+        for term in args
+    )
+    return f"ST_Intersects({a}, {b})"
 
 
 def _findable(term: Term) -> str:
@@ -95,12 +118,11 @@ def _findable(term: Term) -> str:
 
 
 def _predicate(exact: str, on_collections: str) -> Rule:
-    """ST_Intersects comes first and bare, since only that makes a join a spatial join."""
     test = f"IF({is_collection('$a')} OR {is_collection('$b')}, {on_collections}, {exact})"
 
     def rule(_statement: Statement, _node: Apply, args: Sequence[Term]) -> str:
         a, b = map(_findable, args)
-        return f"(ST_Intersects({a}, {b}) AND {let({'a': a, 'b': b}, result=f'ST_Intersects($a, $b) AND {test}')})"
+        return f"({_indexed_test(args)} AND {let({'a': a, 'b': b}, result=f'ST_Intersects($a, $b) AND {test}')})"
 
     return rule
 
@@ -123,7 +145,9 @@ _NO_REPAIR = f"Trino {_JTS_RELEASE} and later can't repair the invalid polygons 
 _HAS_JTS = f"coalesce(TRY_CAST(regexp_extract(version(), '^[0-9]+') AS integer) >= {_JTS_RELEASE}, false)"
 _REDRAWN = f"IF({_HAS_JTS}, {refusal(_NO_REPAIR)}, geometry_union(ARRAY[$a, $a]))"
 """Esri's union redraws a shape: crossings become vertices, and parts that overlap are merged. JTS's may lose parts."""
-_VALID = f"IF({_FAULT} IS NULL, $a, {_REDRAWN})"
+_COLLAPSED = f"IF(ST_Area($a) < 1e-9 AND NOT {is_collection('$a')}, ST_IsEmpty(geometry_union(ARRAY[$a, $a])))"
+"""Redrawing would leave nothing of it. The area spares most shapes a second union."""
+_VALID = f"CASE WHEN {_FAULT} IS NULL THEN $a WHEN {_COLLAPSED} THEN ST_Boundary($a) ELSE {_REDRAWN} END"
 
 
 def _is_sound(term: Term) -> bool:
