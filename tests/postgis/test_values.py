@@ -11,7 +11,8 @@ from mapgate_worker.model import FLOAT, INTEGER, TEXT, Kind, Type
 from mapgate_worker.plan.expressions import Field, Op, Value, apply
 from mapgate_worker.plan.relations import Compute, Group, Rows, Scan, only, where
 from tests.postgis.direct import call, opened
-from tests.support.client import serve
+from tests.support.client import rows_of, serve
+from tests.support.demo import GEOD
 
 # Each column's type, its SQL text, and what a reply shows.
 VALUES = {
@@ -227,3 +228,17 @@ def test_a_layer_in_a_crs_of_its_owners_own(database, reader):
         CREATE TABLE local_grid (geom geometry(Point, 990001)); INSERT INTO local_grid VALUES ('POINT(0 0)')"""
     )
     assert reader.rows("find_features", layer="local_grid") == [{"lon": 25, "lat": 60}]
+
+
+def test_unordered_rows_keep_their_places_when_a_page_asks_for_other_measures(database, reader):
+    database.execute(
+        """CREATE VIEW shuffled AS SELECT n, ST_MakeEnvelope(0, 0, n / 1e3, 1, 4326)::geometry(Polygon, 4326) AS geom
+        FROM generate_series(1, 350) n ORDER BY random()"""
+    )
+    first = reader.call("find_features", layer="shuffled", columns=["n", "$length_km"])
+    rows = rows_of(first)
+    for measures in ([], ["$area_km2"], ["$length_km", "$area_km2"], ["$area_km2"]):
+        rows += reader.rows("get_result", result_id=first["result_id"], offset=len(rows), columns=["n", *measures])
+    assert sorted(row["n"] for row in rows) == list(range(1, 351))
+    strip_km2 = GEOD.geometry_area_perimeter(shapely.box(0, 0, 1e-3, 1))[0] / 1e6
+    assert [row["$area_km2"] / row["n"] for row in rows[200:]] == pytest.approx([strip_km2] * 150, rel=5e-4)

@@ -2,14 +2,16 @@
 
 import time
 from collections import Counter
+from operator import add
 
 from mapgate_protocol.errors import ToolError
 from mapgate_worker.model import INTEGER, Row
 from mapgate_worker.plan.expressions import Expr, Field, Op, Value, apply
-from mapgate_worker.plan.relations import Compute, Fields, Rank, Slice, extend, only, where
+from mapgate_worker.plan.relations import Compute, Fields, Rank, Slice, extend, nodes, only, where
 from mapgate_worker.results import Result
 from mapgate_worker.table import Table
 from mapgate_worker.tools.context import Context
+from mapgate_worker.tools.keeping import holding
 from mapgate_worker.tools.presenting import value_chars
 from mapgate_worker.tools.reading import fetch, pick, reads_everything, run, within_budget
 
@@ -25,8 +27,11 @@ def pinned_rows(
     """A page, and the number of matches if reading it has shown that."""
     read, total = tuple(dict.fromkeys((*table.visible, *fields))), None
     names = tuple(field.name for field in read)
-    if names != result.pinned_names:
-        result.pinned, result.pinned_names, result.pinned_all = [], names, False
+    if result.pinned and names != result.pinned_names:
+        # Reading them again with other measured columns could reorder the rows.
+        read = table.visible
+        result.pinned = [row[: len(read)] for row in result.pinned]
+    result.pinned_names = names[: len(read)]
     if offset + limit > len(result.pinned) and not result.pinned_all:
         if offset >= PAGEABLE_ROWS:
             raise ToolError(
@@ -38,8 +43,18 @@ def pinned_rows(
         rows, total = _first_rows(context, result, table, read, wanted)
         result.pinned_all = len(rows) < wanted
         result.pinned = result.pinned + _without(rows, result.pinned) if result.pinned else rows
-    page = pick(result.pinned[offset : offset + limit], read, fields)
-    return page, len(result.pinned) if result.pinned_all else total
+    page = result.pinned[offset : offset + limit]
+    if page and (lacking := tuple(field for field in fields if field not in read)):
+        measures = _measured(context, table, pick(page, read, (table.shape,)), lacking)
+        page, read = list(map(add, page, measures)), (*read, *lacking)
+    return page and pick(page, read, fields), len(result.pinned) if result.pinned_all else total
+
+
+def _measured(context: Context, table: Table, shapes: list[Row], fields: Fields) -> list[Row]:
+    """Fields that the table works out from its geometry, for these shapes."""
+    steps = (node.columns for node in nodes(table.relation) if isinstance(node, Compute))
+    rules = {field: rule for step in steps for field, rule in step.items() if field in fields and rule is not field}
+    return fetch(context, holding(table, (table.shape,), shapes).computing(rules), fields, len(shapes))
 
 
 def _first_rows(context: Context, result: Result, table: Table, fields: Fields, n: int) -> tuple[list[Row], int | None]:
