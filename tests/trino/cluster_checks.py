@@ -327,9 +327,10 @@ def test_a_release_that_cannot_repair_says_so(direct, monkeypatch):
 @pytest.mark.parametrize("relation", ["intersects", "within"])
 def test_a_polygon_with_no_net_area_is_found(overture, served, relation):
     flat = ["POLYGON ((0 0, 1 1, 1 0, 0 1, 0 0))", "POLYGON ((0 0, 1 1, 2 2, 0 0))", "POLYGON ((7 7, 8 8, 9 9, 7 7))"]
-    layer = overture.engine.add_layer(f"flat_{relation}", {"id": [1, 2, 3, 4]}, [*flat, "POLYGON EMPTY"])
+    flat += ["POLYGON EMPTY", "POLYGON ((1 1, 1 1, 1 1, 1 1))"]
+    layer = overture.engine.add_layer(f"flat_{relation}", {"id": [1, 2, 3, 4, 5]}, flat)
     found = served.rows("spatial_filter", layer=layer, relation=relation, bbox=[-5, -5, 5, 5])
-    assert [row["id"] for row in found] == [1, 2]
+    assert sorted(row["id"] for row in found) == [1, 2, 5]
 
 
 @pytest.mark.parametrize("relation", ["intersects", "within"])

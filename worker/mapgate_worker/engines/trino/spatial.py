@@ -114,7 +114,9 @@ def _findable(term: Term) -> str:
     if _is_sound(term) or isinstance(term.expr, Value):
         return _planar(term)
     flat = f"NOT {_HAS_JTS} AND ST_Area($a) = 0 AND ST_GeometryType($a) IN ('ST_Polygon', 'ST_MultiPolygon')"
-    return let({"a": _planar(term)}, result=f"IF({flat}, geometry_union(ARRAY[$a, $a, ST_Boundary($a)]), $a)")
+    is_dot = "ST_XMin($a) = ST_XMax($a) AND ST_YMin($a) = ST_YMax($a)"
+    drawn = f"IF({is_dot}, ST_Point(ST_XMin($a), ST_YMin($a)), geometry_union(ARRAY[$a, $a, ST_Boundary($a)]))"
+    return let({"a": _planar(term)}, result=f"IF({flat}, {drawn}, $a)")
 
 
 def _predicate(exact: str, on_collections: str) -> Rule:
