@@ -192,6 +192,13 @@ def test_lines_and_walls_keep_their_heights_in_another_crs(files, folder):
     assert not reply["notes"]
 
 
+def test_a_shape_with_heights_may_have_an_empty_part(files, folder):
+    ring = "400000 7000000 5, 410000 7000000 5, 410000 7010000 5, 400000 7000000 5"
+    (folder / "gapped.csv").write_text(f'n,shape\n1,"SRID=3067;MULTIPOLYGON Z (EMPTY, (({ring})))"\n')
+    shapes = read_back(files.call("export_result", result_id="gapped"))[1]
+    assert set(shapely.get_coordinates(shapes, include_z=True)[:, 2]) == {5}
+
+
 def test_a_shape_with_heights_is_still_cut_at_the_date_line(files, folder):
     (folder / "flight.csv").write_text('n,shape\n1,"SRID=3832;LINESTRING Z (3000000 0 5, 3600000 0 5)"\n')
     reply = files.call("export_result", result_id="flight")

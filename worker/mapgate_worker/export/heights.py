@@ -6,6 +6,7 @@ import shapely
 from mapgate_worker.geodesy.crs import system_of
 from mapgate_worker.geodesy.domain import domain_of
 from mapgate_worker.geodesy.earth import Array
+from mapgate_worker.geodesy.parts import gathered, single_parts
 from mapgate_worker.model import Frame
 
 _LONGEST_EDGE_M = 500
@@ -31,5 +32,6 @@ def with_heights(shapes: Array, source: Frame, target: Frame) -> Array:
     result = np.where(whole, shapes, None)  # type: ignore[call-overload]
     # Seen from above, a wall is an invalid polygon, which GEOS would drop.
     dense = shapely.is_valid(result) & (shapely.length(result) * system.unit_m > _LONGEST_EDGE_M)
-    result[dense] = shapely.segmentize(result[dense], _LONGEST_EDGE_M / system.unit_m)
+    filled = gathered(*single_parts(result[dense]), result[dense])  # an empty part would crash GEOS
+    result[dense] = shapely.segmentize(filled, _LONGEST_EDGE_M / system.unit_m)
     return shapely.transform(result, lambda xyz: from_lonlat(to_lonlat(xyz)), include_z=True)  # type: ignore[no-any-return]
