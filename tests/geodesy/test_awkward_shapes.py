@@ -97,6 +97,15 @@ def test_the_outline_of_a_collection_is_that_of_its_merged_polygons(ruler, frame
     lengths = [expected(box | other) + expected(line) for other in others]
     found = ruler.length([*map(stored, [*shapes, line, box]), None], frame)
     assert found == pytest.approx([*lengths, expected(line), expected(box), np.nan], rel=5e-4, nan_ok=True)
+    invalid = [stored(shapely.MultiPolygon([box, other])) for other in others]
+    outlines = [expected(box | other) for other in others]
+    assert ruler.length(invalid, frame) == pytest.approx(outlines, rel=5e-4)
+    assert ruler.length([*invalid, stored(line)], frame) == pytest.approx([*outlines, expected(line)], rel=5e-4)
+
+
+def test_an_empty_part_of_a_multipolygon_has_no_outline(ruler):
+    shape = from_wkt("MULTIPOLYGON (EMPTY, ((0 0, 1 0, 1 1, 0 0)))")
+    assert ruler.length([shape], GEOGRAPHY) == pytest.approx([GEOD.line_length([0, 1, 1, 0], [0, 0, 1, 0])], rel=5e-4)
 
 
 def test_a_great_circle_that_two_polygons_of_a_collection_share_is_no_outline(ruler):

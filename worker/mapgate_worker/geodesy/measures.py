@@ -45,14 +45,29 @@ def area(shapes: Any, frame: Frame) -> Array:
 def length(shapes: Any, frame: Frame) -> Array:
     """Metres of the lines, and of polygons' outlines but for their cuts; NaN where a shape is missing."""
     shapes = as_shapes(shapes)
+    # The polygons of a valid collection may overlap. As one shape, they are merged by its repair.
     mixed = shapely.get_type_id(shapes) == COLLECTION
+    if frame.great_circles:
+        several = ~mixed & (shapely.get_dimensions(shapes) == 2) & (shapely.get_num_geometries(shapes) > 1)
+        mixed[several] = _may_overlap(shapes[several])
     if not mixed.any():
         return _length(shapes, frame)
     totals = _length(np.where(mixed, parts_of(shapes, 1), shapes), frame)
-    # The polygons of a valid collection may overlap. As one shape, they are merged by its repair.
     polygons = parts_of(shapes[mixed], 2)
-    totals[mixed] += _length(to_lonlat(polygons, frame), LONLAT) if frame.great_circles else _length(polygons, frame)
+    outlines = _length(to_lonlat(polygons, frame), LONLAT) if frame.great_circles else _length(polygons, frame)
+    totals[mixed] = np.nan_to_num(totals[mixed]) + outlines
     return totals
+
+
+def _may_overlap(polygons: Array) -> Array:
+    """Of geography, whose repair is slow. With an edge across 180°, its coordinates can't show that it is valid."""
+    parts, owner = single_parts(polygons)
+    paths = Paths.of(parts)
+    edges = paths.edges()
+    across = edges[np.abs(paths.xy[edges + 1, 0] - paths.xy[edges, 0]) > 180]
+    suspect: Array = ~shapely.is_valid(polygons)
+    suspect[owner[paths.part[paths.path[across]]]] = True
+    return suspect
 
 
 def _length(shapes: Array, frame: Frame) -> Array:

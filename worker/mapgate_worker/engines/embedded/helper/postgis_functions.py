@@ -14,7 +14,7 @@ from mapgate_worker import geodesy
 from mapgate_worker.engines.arrow import storage
 from mapgate_worker.engines.embedded.helper.frames import frame_of, is_geometry
 from mapgate_worker.engines.embedded.helper.functions import Array, numbers, planar, relate, shapes_of
-from mapgate_worker.geodesy.parts import COLLECTORS
+from mapgate_worker.geodesy.parts import COLLECTORS, single_parts
 from mapgate_worker.model import Frame
 
 _OUT_OF_RANGE = "an integer is out of range for its type, of 64 bits at most. Cast a value to numeric or float first"
@@ -82,9 +82,9 @@ def mapgate_area(shape: Any, *, num_rows: int) -> pa.Array:
 def _length(shape: Any, dimension: int, num_rows: int) -> pa.Array:
     """As in PostGIS, the sum of the parts of that dimension, whether or not they overlap."""
     shapes = _shapes(shape)
-    parts = geodesy.parts_of(shapes, dimension)
+    parts, owner = single_parts(geodesy.parts_of(shapes, dimension))
     lengths = geodesy.length(parts, _GEOGRAPHY) if _is_geography(shape) else shapely.length(parts)
-    return numbers(np.where(shapely.is_missing(shapes), np.nan, np.nan_to_num(lengths)), num_rows)
+    return numbers(np.where(shapely.is_missing(shapes), np.nan, np.bincount(owner, lengths, len(shapes))), num_rows)
 
 
 def mapgate_length(shape: Any, *, num_rows: int) -> pa.Array:

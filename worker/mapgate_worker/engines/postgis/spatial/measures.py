@@ -48,21 +48,25 @@ def length(w: Writer, term: Term) -> str:
             lambda d: f"({w.st}LengthSpheroid({d}, {w.spheroid}) - {' - '.join(_cut_m(w, d, seam) for seam in seams)})",
         )
 
+    def merged(g: str) -> str:
+        """Geography's polygons. Repair is slow, so it is for invalid ones, and those whose edges cross 180°."""
+        st, repaired = w.st, w.valid(lonlat(w, Term(w.geography(g), term.expr), for_area=True))
+        suspect = f"NOT {st}IsValid({g}, 0) OR {st}NPoints({st}Segmentize({g}, 180)) > {st}NPoints({g})"
+        return f"CASE WHEN {st}NumGeometries({g}) > 1 AND ({suspect}) THEN {repaired} ELSE {in_degrees(g)} END"
+
     def by_kind(g: str) -> str:  # segmenting a collection fails on an empty member
         lines, polygons = (f"{w.st}CollectionExtract({g}, {kind})" for kind in (2, 3))
-        # The polygons of a valid collection may overlap. As one shape, they are merged by its repair.
         if is_geography(of):
-            merged = w.valid(lonlat(w, Term(w.geography(polygons), term.expr), for_area=True))
-        else:
-            merged = in_degrees(w.valid(polygons))
-        is_collection = f"{w.st}GeometryType({g}) = 'ST_GeometryCollection'"
-        outline = f"CASE WHEN {is_collection} THEN {merged} ELSE {in_degrees(polygons)} END"
+            outline = w.let(polygons, merged)
+        else:  # the polygons of a valid collection may overlap. As one shape, they are merged by its repair
+            is_collection = f"{w.st}GeometryType({g}) = 'ST_GeometryCollection'"
+            outline = in_degrees(f"CASE WHEN {is_collection} THEN {w.valid(polygons)} ELSE {polygons} END")
         return f"({of_lines(lines)} + {of_polygons(outline)})"
 
     if of.family not in ("polygon", "any"):
         return of_lines(w.flat(term))
     valid = w.flat(term) if of.valid or is_geography(of) else w.valid(w.flat(term))
-    return w.let(valid, by_kind) if of.family == "any" else of_polygons(in_degrees(valid))
+    return w.let(valid, by_kind) if of.family == "any" or is_geography(of) else of_polygons(in_degrees(valid))
 
 
 def _cut_m(w: Writer, polygons: str, seam: float) -> str:
