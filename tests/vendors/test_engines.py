@@ -15,7 +15,7 @@ import pytest
 import shapely
 
 from mapgate_worker.call import Call
-from mapgate_worker.engines.sqlserver.srids import Strays
+from mapgate_worker.engines.sqlserver.srids import has_strays
 from mapgate_worker.model import Column, Kind, Layer, Type
 from tests.support.client import rows_of
 from tests.support.demo import GEOD, STATION, features, metres, where
@@ -205,13 +205,14 @@ def test_an_index_hides_no_late_row_in_another_srid(engine, client, standin, lat
 def test_a_table_too_large_to_scan_for_srids_keeps_its_index_with_a_note():
     scans = []
 
-    def slow(call, plan):
-        scans.append(plan)
-        raise call.timeout_error()
+    class Slow:
+        def fetch(self, call, plan):
+            scans.append(plan)
+            raise call.timeout_error()
 
-    strays, column = Strays(slow), Column("geom", Type(Kind.GEOMETRY, "geometry", srid=3067))
+    slow, column = Slow(), Column("geom", Type(Kind.GEOMETRY, "geometry", srid=3067))
     for call in (Call("test", 120), Call("test", 120)):
-        assert not strays.any_in(call, Layer("dbo", "huge", (column,)), column)
+        assert not has_strays(slow, call, Layer("dbo", "huge", (column,)), column)
         assert "would miss rows" in call.notes[0]
     assert len(scans) == 1
 
