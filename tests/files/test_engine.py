@@ -169,6 +169,7 @@ def test_integers_in_sql_never_wrap_round(client, integers, expression):
         ("max(b) FROM (SELECT id + id + id + id AS a, 2 * (id + id + id + id) AS b FROM {} GROUP BY a)", 24),
         ("rank() OVER (ORDER BY -id) FROM {} ORDER BY id LIMIT 1", 3),
         ("rank() OVER (ORDER BY -sum(id)) FROM {} GROUP BY id ORDER BY id LIMIT 1", 3),
+        ("extract(day FROM '2024-01-31'::date + -week) FROM (SELECT interval '7 days' AS week)", 24),
         ("string_agg(id::text, '' ORDER BY -id) FROM {}", 321),
         ("1 + id * (" * 15 + "1" + ")" * 15 + " FROM {} WHERE id = 2", 2**16 - 1),
         ("(row_number() OVER (ORDER BY id) - 1) / 2 FROM {} ORDER BY id LIMIT 1 OFFSET 1", 0),

@@ -28,11 +28,13 @@ def check_arithmetic(tree: Any, not_integers: frozenset[str]) -> None:
     """`not_integers` names, in lower case, the tables' columns that need no check."""
     names = tree.find_all(exp.Identifier)
     not_integers -= {name.name.lower() for name in names if isinstance(name.parent, exp.Alias | exp.TableAlias)}
+    # An interval can be negated, but not multiplied.
+    spared = not_integers | {a.alias.lower() for a in tree.find_all(exp.Alias) if not _may_be_integer(a.this, ())}
     for node in reversed(list(tree.walk())):
         if _is_narrow_or_unsigned(node):
             whole = _with_clauses(node)
             whole.replace(exp.Cast(to=exp.DataType.build("bigint"))).set("this", whole)
-        elif isinstance(node, exp.Neg) and not node.is_number and _may_be_integer(node.this, not_integers):
+        elif isinstance(node, exp.Neg) and not node.is_number and _may_be_integer(node.this, spared):
             # Sedona can't order a window or an aggregate by a negated call, which a check would be.
             node.replace(exp.Paren(this=exp.Mul(this=exp.Literal.number(-1), expression=node.this)))
     _check_formulas_and_sums(tree, not_integers)
