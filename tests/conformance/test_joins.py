@@ -29,6 +29,27 @@ def projected_districts(engine):
     return engine.add_layer("districts_3067", {"name": list(DISTRICTS)}, shapes, crs=3067)
 
 
+@pytest.mark.parametrize("stored", ["lonlat", "mercator", "geography"])
+def test_a_centre_in_the_gap_between_far_islands_is_found(engine, client, stored):
+    """The islands lie on both sides of 180°, so their centre is at 179° east, outside their box."""
+    islands = shapely.MultiPolygon([shapely.box(171.5, 1, 172.5, 2), shapely.box(-174.5, 1, -173.5, 2)])
+    shapes = [islands, *(shapely.box(lon, 1, lon + 1, 2) for lon in (10, 20, 30))]
+    if stored == "mercator":
+        to_grid = pyproj.Transformer.from_crs(4326, 3857, always_xy=True).transform
+        shapes = list(shapely.transform(shapes, to_grid, interleaved=False))
+    crs = 3857 if stored == "mercator" else 4326
+    layer = engine.add_layer(f"islands_{stored}", {"id": [1, 2, 3, 4]}, shapes, crs, stored == "geography")
+    box = [178.9, 1.4, 179.1, 1.6]
+    for relation, expected in (("intersects", [1]), ("disjoint", [2, 3, 4])):
+        found = client.rows("spatial_filter", layer=layer, bbox=box, by_centroid=True, relation=relation)
+        assert sorted(row["id"] for row in found) == expected
+    sea = engine.add_layer(f"sea_{stored}", {"id": [1]}, [shapely.box(*box)])
+    near = [{"relation": "dwithin", "distance_m": 1000}] * (stored == "lonlat")
+    for relation in ({}, *near):
+        (row,) = client.rows("spatial_join", left_layer=sea, right_layer=layer, by_centroid="right", **relation)
+        assert row["right_count"] == 1
+
+
 @pytest.mark.parametrize("projected", [False, True])
 def test_cafes_in_each_district(client, projected_districts, projected):
     left = projected_districts if projected else "helsinki_districts"

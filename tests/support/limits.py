@@ -62,7 +62,11 @@ LIMITS = [
     Limit(
         "Lines and polygons with great-circle edges",
         {"trino": "`unsupported`"},
-        (*_at_sites(_MEASURING, geography=True), "test_geography_goes_the_short_way_round*"),
+        (
+            *_at_sites(_MEASURING, geography=True),
+            "test_geography_goes_the_short_way_round*",
+            "*_between_far_islands_is_found*geography*",
+        ),
     ),
     Limit("A `%` in a table's name", {"trino": "Garbled by the tests' metastore"}, ("test_every_listed_name_works*",)),
     Limit(

@@ -7,6 +7,7 @@ from decimal import Decimal
 import numpy as np
 import psutil
 import pyarrow as pa
+import pyproj
 import pytest
 import shapely
 
@@ -286,6 +287,24 @@ def test_the_centre_of_an_odd_shape(direct, stored, centre):
     plan = Compute(Rows((shape,), [(shapely.from_wkt(stored).wkb,)]), {Field("", made.type): made})
     ((found,),) = direct.fetch(Call("test", 120), plan)
     assert (found and shapely.from_wkb(found).coords[0]) == (centre and pytest.approx(centre, abs=1e-8))
+
+
+@pytest.mark.parametrize("crs", ["EPSG:4269", "EPSG:3857", "EPSG:3832", "EPSG:8857"])
+def test_a_shape_split_at_a_seam_is_joined_or_refused(direct, crs):
+    """NAD83, Mercator, Mercator centred on 150° east, and Equal Earth, whose meridians curve."""
+    seam = -30 if crs == "EPSG:3832" else 180
+    to_grid = pyproj.Transformer.from_crs(4326, crs, always_xy=True).transform
+    halves = [shapely.box(west, 50, west + 1, 51) for west in (seam - 8, (seam + 5 + 180) % 360 - 180)]
+    stored = shapely.transform(shapely.MultiPolygon(halves), to_grid, interleaved=False)
+    shape = Field("shape", Type(Kind.GEOMETRY, frame=Frame(crs)))
+    made = spatial.centroid(shape)
+    plan = Compute(Rows((shape,), [(stored.wkb,)]), {Field("", made.type): made})
+    if crs == "EPSG:8857":
+        with pytest.raises(ToolError, match="half the Earth"):
+            direct.fetch(Call("test", 120), plan)
+    else:
+        ((found,),) = direct.fetch(Call("test", 120), plan)
+        assert shapely.from_wkb(found).coords[0] == pytest.approx(to_grid(seam - 1, 50.5), rel=1e-4)
 
 
 def test_areas_of_small_shapes_match_pyproj(direct):

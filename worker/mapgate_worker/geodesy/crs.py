@@ -66,6 +66,16 @@ class System:
     def _forward(self) -> pyproj.Transformer:
         return _with_proj(lambda: pyproj.Transformer.from_crs(LONLAT.crs, self._crs, always_xy=True))
 
+    @cached_property
+    def even_turn(self) -> tuple[float, float] | None:
+        """The x of the central meridian, and how far x goes in a whole turn. None if that varies with latitude."""
+        if self.geographic:
+            return self.turn / 2 if self.wraps_at_zero else 0.0, self.turn
+        places = np.array([(self.central_meridian + east, lat) for east in (0, 90) for lat in (0.0, 60.0)])
+        middle, middle_north, quarter, quarter_north = self.from_lonlat(places)[:, 0].tolist()
+        upright = math.isclose(quarter - middle, quarter_north - middle_north, rel_tol=1e-6)
+        return (middle, 4 * (quarter - middle)) if upright and quarter > middle else None
+
     def to_lonlat(self, xy: Array) -> Array:
         """NaN where there is no such place. Longitudes may lie beyond 180."""
         return xy if self.is_wgs84 else _with_proj(_transformed, self._inverse, xy)

@@ -12,6 +12,7 @@ from mapgate_worker.plan import spatial
 from mapgate_worker.plan.expressions import Expr, Field, Op, Value, apply, equal_fields, negate
 from mapgate_worker.plan.relations import Fence, Fields, Group, Join, Rank, Relation, Rows, Slice, nodes, where
 from mapgate_worker.table import Table
+from mapgate_worker.tools.centres import search_span
 from mapgate_worker.tools.context import Context
 from mapgate_worker.tools.keeping import KEPT_ROWS, held, keep, move, too_many_rows
 from mapgate_worker.tools.reading import count, shapes_in
@@ -71,18 +72,18 @@ def _related(context: Context, left: Side, right: Side, op: Op, in_left_frame: b
         if on_index or not (_is_few(context, right.table) or (not in_left_frame and _is_few(context, left.table))):
             return Pairing(left, right, (apply(op, left.tested, right.tested),))
     if in_left_frame or _should_keep_right(context, left.table, right.table):
-        right, on_box = _brought_to(context, right, left.table, 0.0, reframed=True)
+        right, on_box = _brought_to(context, right, left, 0.0, reframed=True)
     else:
-        left, on_box = _brought_to(context, left, right.table, 0.0, reframed=True)
+        left, on_box = _brought_to(context, left, right, 0.0, reframed=True)
     return Pairing(left, right, (on_box, apply(op, left.tested, right.tested)))
 
 
 def near(context: Context, left: Side, right: Side, distance_m: float, keeping_left: bool = False) -> Pairing:
     """Pairs within a ground distance."""
     if not keeping_left and _should_keep_right(context, left.table, right.table):
-        right, on_box = _brought_to(context, right, left.table, distance_m)
+        right, on_box = _brought_to(context, right, left, distance_m)
     else:
-        left, on_box = _brought_to(context, left, right.table, distance_m)
+        left, on_box = _brought_to(context, left, right, distance_m)
     within = apply(Op.LE, spatial.distance_m(left.tested, right.tested, distance_m), Value(distance_m, FLOAT))
     return Pairing(left, right, (on_box, within))
 
@@ -147,15 +148,17 @@ def _should_keep_right(context: Context, left: Table, right: Table) -> bool:
 
 
 def _brought_to(
-    context: Context, small: Side, large: Table, distance_m: float, reframed: bool = False
+    context: Context, small: Side, searched: Side, distance_m: float, reframed: bool = False
 ) -> tuple[Side, Expr]:
     """The small side as kept rows in the large side's source, each with a box to look up in its index."""
-    table = keep(context, small.table)
+    table, large = keep(context, small.table), searched.table
     kept, frame = held(table), table.frame
     shapes = shapes_in(kept.rows, kept.fields.index(table.shape))
     if small.tested is not small.table.shape:
         shapes = geodesy.centroid(shapes, frame)
     boxes = geodesy.search_box_each(shapes, frame, distance_m, large.frame)
+    if searched.tested is not large.shape and (span := search_span(context, large)):
+        boxes[:, ::2] = span
     family = small.tested.type.family
     if reframed:
         tested = Field("tested", spatial.planar(large.shape.type, family if family == "point" else "any"))

@@ -12,6 +12,7 @@ from mapgate_worker.plan.relations import Join, only
 from mapgate_worker.table import Table
 from mapgate_worker.tools import geojson, pairs
 from mapgate_worker.tools.boundaries import FEW_FEATURES, single_shape, union_of, usable
+from mapgate_worker.tools.centres import search_span
 from mapgate_worker.tools.context import Answer, Context
 from mapgate_worker.tools.direction import direction_notes
 from mapgate_worker.tools.extents import swap_notes
@@ -32,7 +33,7 @@ def spatial_filter(context: Context, request: SpatialFilter) -> Answer:
     if request.other_layer is not None:
         return answer(context, _by_layer(context, table, request, request.other_layer), request)
     shapes = [geojson.box(*request.bbox)] if request.bbox else _argument_shapes(context, request)
-    reply = answer(context, _by_shapes(table, request, shapes, LONLAT), request)
+    reply = answer(context, _by_shapes(context, table, request, shapes, LONLAT), request)
     if context.call.row_count == 0:
         middle = shapely.point_on_surface(shapes[0])
         context.call.note(*swap_notes(context, table, middle.x, middle.y))
@@ -54,11 +55,12 @@ def _argument_shapes(context: Context, request: SpatialFilter) -> list[Any]:
     return list(shapes)
 
 
-def _by_shapes(table: Table, request: SpatialFilter, shapes: list[Any], frame: Frame) -> Table:
+def _by_shapes(context: Context, table: Table, request: SpatialFilter, shapes: list[Any], frame: Frame) -> Table:
     tested = pairs.side(table, request.by_centroid).tested
     op = spatial.RELATIONS.get(request.relation, Op.INTERSECTS)
+    span = search_span(context, table) if request.by_centroid else None
     tests: list[list[Expr]] = [
-        [*spatial.meeting(table.shape, shape, frame, constant), apply(op, tested, constant)]
+        [*spatial.meeting(table.shape, shape, frame, constant, span), apply(op, tested, constant)]
         for shape in shapes
         if (constant := spatial.constant_beside(table.shape, shape, frame))
     ]
@@ -77,14 +79,14 @@ def _is_plain(shape: Any, table: Table) -> bool:
 def _by_layer(context: Context, table: Table, request: SpatialFilter, other_layer: str) -> Table:
     other = open_features(context, other_layer, request.other_filters, "other_layer")
     if (place := single_shape(other)) is not None and _is_plain(place, table):
-        return _by_shapes(table.drawing_on(other), request, [place], other.frame)
+        return _by_shapes(context, table.drawing_on(other), request, [place], other.frame)
     other, found = usable(context, other)
     table = table.drawing_on(other).noting(*direction_notes(table, request.relation, other, request.by_centroid))
     of_points = request.by_centroid or table.shape.type.family == "point"
     if found == 1 or (request.relation == "within" and not of_points):
         union, frame = union_of(context, other)
         if _is_plain(union, table):
-            return _by_shapes(table, request, [union], frame)
+            return _by_shapes(context, table, request, [union], frame)
     op = Op.INTERSECTS if request.relation in _ON_THE_UNION else spatial.RELATIONS[request.relation]
     pairing = pairs.related(context, pairs.side(table, request.by_centroid), pairs.side(other), op)
     kind: Literal["semi", "anti"] = "anti" if request.relation == "disjoint" else "semi"

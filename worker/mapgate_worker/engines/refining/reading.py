@@ -71,7 +71,7 @@ def _windows(
     table: Relation, conditions: Sequence[Expr], supports: Supports, uses_index: UsesIndex
 ) -> tuple[list[Expr], list[Expr]]:
     """Conditions for the index, one to a statement, and those that narrow a single statement without it."""
-    by_envelope = uses(Op.CENTROID, conditions) or any(
+    by_envelope = any(uses(op, conditions) for op in (Op.CENTROID, Op.X_MIN)) or any(
         isinstance(c, Apply) and c.op is Op.IN_BOXES and isinstance(c.option, ByEnvelope) for c in conditions
     )
     anyhow = [rough for condition in conditions if (rough := _roughly(condition, by_envelope))]

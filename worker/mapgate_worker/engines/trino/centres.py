@@ -1,7 +1,10 @@
 """Centres of mass, as SQL over coordinates. Trino's own for a building can be hundreds of metres off."""
 
-from mapgate_worker.engines.trino.lambdas import signed_paths
+from mapgate_worker.engines.trino.lambdas import refusal, signed_paths
 from mapgate_worker.engines.trino.literals import number
+from mapgate_worker.geodesy.crs import System
+
+_NO_JOIN = "Trino can't find the centre of a shape that spans half the Earth in this CRS. Store the layer in lon/lat"
 
 # What is known of a path after each vertex. Places are from the corner of its box, which keeps the digits.
 _SIGN, _WEST, _SOUTH, _EAST, _UX, _UY, _WEIGHT, _XS, _YS = (f"s[{n}]" for n in range(1, 10))
@@ -19,19 +22,24 @@ _MASS = f"IF({_SIGN} < 0, -1e0, 1e0) * abs({_WEIGHT})"
 _CORNERS = f"IF({_SIGN} = 0, 2e0, 3e0)"
 
 
-def centroid(valid_parts: str, central_meridian: float | None) -> str:
-    """In lon/lat, that of a shape split at the seam lies beside it."""
+def centroid(valid_parts: str, system: System | None) -> str:
+    """That of a shape split at the seam of its system lies beside it."""
     axes = (_WEST, _XS), (_SOUTH, _YS)
     moments = (f"{_MASS} * ({corner} + {sums} / {_WEIGHT} / {_CORNERS})" for corner, sums in axes)
     totals, x = [(term, "{} + {}") for term in (_MASS, *moments)], "s[2] / s[1]"
-    if central_meridian is not None:
-        middle = number(central_meridian)
-        turn = f"IF({_WEST} < {middle}, 360e0, 0e0)"
-        totals.append((f"{_MASS} * {turn}", "{} + {}"))
-        for shift in ("", f" + {turn}"):
-            totals += [(_WEST + shift, "least({}, {})"), (_EAST + shift, "greatest({}, {})")]
-        joined = f"(s[2] + s[4]) / s[1] - IF((s[2] + s[4]) / s[1] > {middle} + 180, 360e0, 0e0)"
-        x = f"IF(s[6] - s[5] > 180e0 AND s[8] - s[7] < 180e0, {joined}, {x})"
+    if system:
+        totals += [(_WEST, "least({}, {})"), (_EAST, "greatest({}, {})")]
+        is_wide = f"s[5] - s[4] > {number(system.turn / 2)}"
+        if system.even_turn:
+            middle, turn = system.even_turn
+            shift = f"IF({_WEST} < {number(middle)}, {number(turn)}, 0e0)"
+            totals += [(f"{_WEST} + {shift}", "least({}, {})"), (f"{_EAST} + {shift}", "greatest({}, {})")]
+            totals.append((f"{_MASS} * {shift}", "{} + {}"))
+            joined = "(s[2] + s[8]) / s[1]"
+            joined += f" - IF({joined} > {number(middle + turn / 2)}, {number(turn)}, 0e0)"
+            x = f"IF({is_wide} AND s[7] - s[6] < {number(turn / 2)}, {joined}, {x})"
+        else:
+            x = f"IF({is_wide}, {refusal(_NO_JOIN)}, {x})"
     of_path = f"reduce(ST_Points(path[2]), {_START}, (s, v) -> {_STEP}, s -> ROW({', '.join(t for t, _ in totals)}))"
     added = ", ".join(add.format(f"s[{n}]", f"p[{n}]") for n, (_, add) in enumerate(totals, 1))
     return (

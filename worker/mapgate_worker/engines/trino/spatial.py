@@ -196,9 +196,10 @@ def _length(_statement: Statement, _node: Apply, args: Sequence[Term]) -> str:
 
 def _centroid(_statement: Statement, _node: Apply, args: Sequence[Term]) -> str:
     frame = args[0].type.frame
-    meridian = system_of(frame).central_meridian if frame and geodesy.is_lonlat(frame) else None
     main = {"g": f"IF({is_collection('$a')}, geometry_union(ARRAY[$a, $a]), {_VALID})"}
-    return _wkb(centres.centroid(let({"a": _planar(args[0])}, main, result=parts("$g")), meridian))
+    return _wkb(
+        centres.centroid(let({"a": _planar(args[0])}, main, result=parts("$g")), system_of(frame) if frame else None)
+    )
 
 
 def _distance(_statement: Statement, _node: Apply, args: Sequence[Term]) -> str:
