@@ -69,8 +69,10 @@ def line(engine: str, whole: Footprints, tenth: Footprints, group_rows: int, fla
     with whole.serve() as client, tenth.serve() as other:
         share = whole.share_read(client, lambda: answers.update({None: three_calls(client)}))
         ways = [partial(three_calls, client), partial(three_calls, other)]
-        ways += [partial(sql.totals, client), partial(sql.three_queries, client), with_a_new_boundary]
-        ours, small, one, three, new = medians(ways, flags.rounds)
+        ways += [partial(sql.totals, client), partial(sql.three_queries, client)]
+        ours, small, one, three = medians(ways, flags.rounds)
+        # Apart, since a JVM goes on compiling for each boundary while the next way is timed.
+        new = medians([with_a_new_boundary], flags.rounds)[0]
         counts = {sql.totals(client)}
         plain = ""
         if not flags.no_plain_join:

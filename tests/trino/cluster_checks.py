@@ -331,8 +331,8 @@ def test_only_a_rounding_error_puts_a_point_on_an_edge(direct):
 
 def test_a_release_that_cannot_repair_says_so(direct, monkeypatch):
     shape = Field("shape", lonlat_geometry("polygon"))
-    later = trino_spatial._VALID.replace("version()", "'481'")
-    monkeypatch.setattr(trino_spatial, "_VALID", later)
+    later = trino_spatial._REDRAWN.replace("version()", "'481'")
+    monkeypatch.setattr(trino_spatial, "_REDRAWN", later)
 
     def area(polygon):
         plan = Compute(Rows((shape,), [(polygon.wkb,)]), {Field("km2", FLOAT): spatial.area_km2(shape)})

@@ -47,7 +47,7 @@ class Feature:
 def features_of(context: Context, table: Table, limit: int, name_column: str | None = None) -> list[Feature]:
     """The first features that have a geometry, each as a table of its own."""
     table = table.where(spatial.has_geometry(table.shape))
-    kept = keep(context, table.first(limit).but(spellings=()))
+    kept = keep(context, table.but(spellings=()), limit)
     rows = held(kept)
     texts = [f for f in table.columns if f.type.kind is Kind.TEXT and f not in table.redacted]
     naming = [

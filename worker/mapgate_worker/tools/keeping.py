@@ -30,12 +30,12 @@ _ISO_DATE = re.compile(r"\d{4}-[-+:.\dTZ]+")
 _PORTABLE_DIGITS = 38
 
 
-def keep(context: Context, table: Table) -> Table:
-    """The same table, with its rows read once and held."""
-    if is_kept(table):
+def keep(context: Context, table: Table, limit: int | None = None) -> Table:
+    """The same table, with its rows, or its first few, read once and held."""
+    if is_kept(table) and limit is None:
         return table
     fields = table.essential
-    rows = fetch(context, table, fields, KEPT_ROWS + 1, max_chars=KEPT_VALUE_CHARS)
+    rows = fetch(context, table, fields, limit or KEPT_ROWS + 1, max_chars=KEPT_VALUE_CHARS)
     for place, field in enumerate(fields):
         if field.type.kind in LONG_KINDS and longest(map(itemgetter(place), rows)) > KEPT_VALUE_CHARS:
             raise ToolError(

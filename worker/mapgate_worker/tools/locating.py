@@ -42,16 +42,20 @@ class Survey(NamedTuple):
 
 
 def located(context: Context, table: Table) -> Table:
-    """The table with a geometry whose frame is known."""
+    """The table with a geometry whose frame is known, and fits its coordinates."""
+    table = framed(context, table)
+    return _fitted(context, table) if geodesy.is_lonlat(table.frame) else table
+
+
+def framed(context: Context, table: Table) -> Table:
+    """`located`, without its search of the layer for lon/lat that is out of range."""
     if table.geometry is None:
         raise ToolError(
             "invalid_request",
             f"{table.name} has no geometry. Choose a layer that has one (list_layers shows them); to give groups "
             "one, call aggregate with dissolve=true.",
         )
-    if table.shape.type.frame is None:
-        table = _surveyed(context, table)
-    return _fitted(context, table) if geodesy.is_lonlat(table.frame) else table
+    return _surveyed(context, table) if table.shape.type.frame is None else table
 
 
 def _surveyed(context: Context, table: Table) -> Table:
@@ -95,7 +99,7 @@ def _surveyed(context: Context, table: Table) -> Table:
 def _fitted(context: Context, table: Table) -> Table:
     """For lon/lat that is out of range: climate data runs from 0 to 360, and metres get mislabelled as degrees."""
     base = table.base
-    if _is_kept_and_sound(table):
+    if is_kept_and_sound(table):
         return table
     if base is None or base.shape is not table.shape or not _oddities(context, table, base).out_of_range:
         return table
@@ -137,7 +141,7 @@ def _reaches_outside(layer: Table, box: Box) -> Expr:
     return apply(Op.AND, has_geometry(shape), negate(apply(Op.COALESCE, inside, spatial.NEVER)))
 
 
-def _is_kept_and_sound(table: Table) -> bool:
+def is_kept_and_sound(table: Table) -> bool:
     """Whether it is a few kept rows, such as a place, that each have a shape within the range of lon/lat."""
     shapes = kept_shapes(table) if table.size is not None and table.size <= _CHECKED_IN_WORKER else None
     return shapes is not None and bool((np.abs(shapely.bounds(shapes)) <= (180, 90, 180, 90)).all())
@@ -182,7 +186,7 @@ def families(context: Context, table: Table) -> set[Family]:
 
 
 def noting_missing_geometry(context: Context, table: Table) -> Table:
-    if _is_kept_and_sound(table):
+    if is_kept_and_sound(table):
         return table
     counted = table.base or table
     missing = _oddities(context, table, table.base).missing if table.base else None

@@ -10,6 +10,7 @@ from rapidfuzz.distance import OSA
 
 from mapgate_protocol.arguments import Filter
 from mapgate_protocol.errors import ToolError
+from mapgate_worker import geodesy
 from mapgate_worker.catalog.names import words
 from mapgate_worker.model import INTEGER, TEXT, Kind
 from mapgate_worker.plan.expressions import Expr, Field, Op, Value, apply, negate
@@ -19,7 +20,7 @@ from mapgate_worker.table import Table
 from mapgate_worker.tools.candidates import Feature, features_of
 from mapgate_worker.tools.context import Context
 from mapgate_worker.tools.facts import is_small
-from mapgate_worker.tools.locating import located
+from mapgate_worker.tools.locating import framed, is_kept_and_sound, located
 from mapgate_worker.tools.opening import open_table
 from mapgate_worker.tools.reading import run, within_budget
 
@@ -79,14 +80,14 @@ def _has_exact(hits: list[Hit]) -> bool:
     return any(hit.score == EXACT for hit in hits)
 
 
-def features_named(context: Context, hits: list[Hit]) -> list[Table]:
+def features_named(hits: list[Hit]) -> list[Table]:
     """For each layer, its features that have one of these names."""
     tests: dict[Table, list[Expr]] = {}
     for hit in hits:
         ends = zip((Op.GE, Op.LE), hit.keys, strict=False)
         between = (apply(op, hit.table.key[0], Value(key, INTEGER)) for op, key in ends)
         tests.setdefault(hit.table, []).append(apply(Op.AND, apply(Op.EQ, hit.column, Value(hit.name, TEXT)), *between))
-    return [located(context, table.where(apply(Op.OR, *any_of))) for table, any_of in tests.items()]
+    return [table.where(apply(Op.OR, *any_of)) for table, any_of in tests.items()]
 
 
 def best_features(context: Context, hits: list[Hit], limit: int) -> list[tuple[Feature, float]]:
@@ -103,13 +104,16 @@ def best_features(context: Context, hits: list[Hit], limit: int) -> list[tuple[F
 
 def _ranked_features(context: Context, hits: list[Hit], limit: int) -> list[tuple[Feature, float]]:
     """For hits in one column, with one query."""
-    (table,), column = features_named(context, hits), hits[0].column
+    (table,), column = features_named(hits), hits[0].column
     rank: Expr = Value(len(hits), INTEGER)
     for place, hit in reversed(list(enumerate(hits[:-1]))):
         rank = apply(Op.IF, apply(Op.EQ, column, Value(hit.name, TEXT)), Value(place, INTEGER), rank, to=INTEGER)
     table = table.but(order=(Order(rank),)) if len(hits) > 1 else table
     scores = {hit.name: hit.score for hit in hits}
+    table = framed(context, table)
     features = features_of(context, table, limit, column.name)
+    if geodesy.is_lonlat(table.frame) and not all(is_kept_and_sound(feature.table) for feature in features):
+        features = features_of(context, located(context, table), limit, column.name)
     # A collation may take another spelling as equal.
     return [(feature, scores.get(feature.value_of(column), hits[-1].score)) for feature in features]
 

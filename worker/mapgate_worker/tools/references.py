@@ -16,6 +16,7 @@ from mapgate_worker.tools import geojson, places
 from mapgate_worker.tools.candidates import MAX_CANDIDATES, features_of, which_one
 from mapgate_worker.tools.context import Context
 from mapgate_worker.tools.keeping import held, keep
+from mapgate_worker.tools.locating import located
 from mapgate_worker.tools.opening import nothing_matches, open_features
 from mapgate_worker.tools.pairs import not_itself, same_layer
 from mapgate_worker.tools.reading import shapes_in
@@ -102,7 +103,9 @@ def _by_name(context: Context, request: Reference, name: str) -> Table:
             "" if one_layer else " reference_layer narrows the search."
         )
         raise which_one(context, problem, features, one_layer)
-    table = features[0].table if len(features) == 1 else _all_of(context, places.features_named(context, hits)[0])
+    table = features[0].table
+    if len(features) > 1:
+        table = _all_of(context, located(context, places.features_named(hits)[0]))
     return table.noting(f"The place {name!r} was taken as {features[0].name!r} in {table.name}.")
 
 

@@ -149,7 +149,8 @@ _REDRAWN = f"IF({_HAS_JTS}, {refusal(_NO_REPAIR)}, geometry_union(ARRAY[$a, $a])
 """Esri's union redraws a shape: crossings become vertices, and parts that overlap are merged. JTS's may lose parts."""
 _COLLAPSED = f"IF(ST_Area($a) < 1e-9 AND NOT {is_collection('$a')}, ST_IsEmpty(geometry_union(ARRAY[$a, $a])))"
 """Redrawing would leave nothing of it. The area spares most shapes a second union."""
-_VALID = f"CASE WHEN {_FAULT} IS NULL THEN $a WHEN {_COLLAPSED} THEN ST_Boundary($a) ELSE {_REDRAWN} END"
+_REPAIRED = f"IF({_COLLAPSED}, ST_Boundary($a), {_REDRAWN})"
+_VALID = f"IF({_FAULT} IS NULL, $a, {_REPAIRED})"
 
 
 def _is_sound(term: Term) -> bool:
@@ -175,13 +176,17 @@ def _parts(_statement: Statement, node: Apply, args: Sequence[Term]) -> str:
     return _wkb(let({"a": _planar(args[0])}, result=chosen))
 
 
+def _merged_parts(term: Term, read: Callable[[Term], str], repaired: str) -> str:
+    """The single parts of a shape, none of which overlap. Those of a valid collection may."""
+    merged = f"IF({is_collection('$a')}, geometry_union(ARRAY[$a, $a]), $a)"
+    sound = merged if _is_sound(term) else f"IF({_FAULT} IS NULL, {merged}, {repaired})"
+    return let({"a": read(term)}, {"g": sound}, result=parts("$g"))
+
+
 def _area(_statement: Statement, _node: Apply, args: Sequence[Term]) -> str:
-    plain, valid = f"{_FAULT} IS NULL", _valid(args[0], _lonlat)
-    if args[0].type.family == "any":  # the polygons of a valid collection may overlap
-        plain = f"NOT ({is_collection('$a')}) AND {plain}"
-        valid = let({"a": valid}, result=f"IF({is_collection('$a')} AND ST_Dimension($a) = 2, {_gathered(2)}, $a)")
-    small = let({"a": _lonlat(args[0])}, result=ellipsoid.small_area("$a", plain))
-    return f"coalesce({small}, {ellipsoid.area(let({'g': valid}, result=parts('$g')))})"
+    small = ellipsoid.small_area("$a", f"NOT ({is_collection('$a')}) AND {_FAULT} IS NULL")
+    whole = ellipsoid.area(_merged_parts(args[0], _lonlat, _REDRAWN))
+    return f"coalesce({let({'a': _lonlat(args[0])}, result=small)}, {whole})"
 
 
 def _length(_statement: Statement, _node: Apply, args: Sequence[Term]) -> str:
@@ -196,10 +201,7 @@ def _length(_statement: Statement, _node: Apply, args: Sequence[Term]) -> str:
 
 def _centroid(_statement: Statement, _node: Apply, args: Sequence[Term]) -> str:
     frame = args[0].type.frame
-    main = {"g": f"IF({is_collection('$a')}, geometry_union(ARRAY[$a, $a]), {_VALID})"}
-    return _wkb(
-        centres.centroid(let({"a": _planar(args[0])}, main, result=parts("$g")), system_of(frame) if frame else None)
-    )
+    return _wkb(centres.centroid(_merged_parts(args[0], _planar, _REPAIRED), system_of(frame) if frame else None))
 
 
 def _distance(_statement: Statement, _node: Apply, args: Sequence[Term]) -> str:
