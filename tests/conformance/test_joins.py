@@ -43,11 +43,30 @@ def test_a_centre_in_the_gap_between_far_islands_is_found(engine, client, stored
     for relation, expected in (("intersects", [1]), ("disjoint", [2, 3, 4])):
         found = client.rows("spatial_filter", layer=layer, bbox=box, by_centroid=True, relation=relation)
         assert sorted(row["id"] for row in found) == expected
+    assert len(client.rows("spatial_filter", layer=layer, bbox=[178.9, 1.4, -179.9, 1.6], by_centroid=True)) == 1
     sea = engine.add_layer(f"sea_{stored}", {"id": [1]}, [shapely.box(*box)])
     near = [{"relation": "dwithin", "distance_m": 1000}] * (stored == "lonlat")
     for relation in ({}, *near):
         (row,) = client.rows("spatial_join", left_layer=sea, right_layer=layer, by_centroid="right", **relation)
         assert row["right_count"] == 1
+
+
+@pytest.mark.engines("postgis", "embedded")
+def test_a_centre_between_islands_north_and_south_of_the_equator_is_found(engine, client):
+    islands = shapely.MultiPolygon([shapely.box(10, -20.1, 10.1, -20), shapely.box(10, 20, 10.1, 20.1)])
+    layer = engine.add_layer("islands_north_south", {"id": [1]}, [islands], geography=True)
+    assert len(client.rows("spatial_filter", layer=layer, bbox=[9, -1, 11, 1], by_centroid=True)) == 1
+
+
+@pytest.mark.engines("postgis")
+def test_far_islands_widen_no_search_that_is_away_from_their_centre(engine, client):
+    """Or each zone of a join would cost the centroid of everything at its latitudes."""
+    plots = [shapely.box(lon, 1, lon + 0.01, 1.01) for lon in np.linspace(0, 100, 1000)]
+    islands = shapely.MultiPolygon([shapely.box(171.5, 1, 172.5, 2), shapely.box(-174.5, 1, -173.5, 2)])
+    layer = engine.add_layer("plots_and_islands", {"id": range(1001)}, [*plots, islands])
+    reply = client.call("spatial_filter", layer=layer, bbox=[10, 0, 11, 2], by_centroid=True)
+    assert reply["total_count"] == sum(10 <= plot.centroid.x <= 11 for plot in plots)
+    assert f"{layer}_geom_idx" in str(client.call("explain_sql", query=reply["result_id"])["indexes_used"])
 
 
 @pytest.mark.parametrize("projected", [False, True])

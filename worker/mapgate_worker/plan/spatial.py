@@ -58,18 +58,12 @@ def near(column: Expr, shape: Any, frame: Frame, distance_m: float = 0.0) -> lis
     return _in_boxes(column, geodesy.search_boxes(shape, frame, distance_m, frame_of(column)))
 
 
-def meeting(
-    column: Expr, shape: Any, frame: Frame, beside: Value, span: tuple[float, float] | None = None
-) -> list[Expr]:
-    """`near`, for a planar test against the shape's `constant_beside`: only the boxes that reach that can matter.
-
-    With a `span`, the one box runs between those two x.
-    """
+def meeting(column: Expr, shape: Any, frame: Frame, beside: Value) -> list[Expr]:
+    """`near`, for a planar test against the shape's `constant_beside`: only the boxes that reach that can matter."""
     boxes = geodesy.search_boxes(shape, frame, 0.0, frame_of(column))
-    if boxes and (span or len(boxes) > 1):
-        west, south, east, north = shapely.bounds(shapely.from_wkb(beside.value)).tolist()
+    if boxes and len(boxes) > 1:
+        west, south, east, north = shapely.bounds(shapely.from_wkb(beside.value))
         boxes = [box for box in boxes if box[0] <= east and box[2] >= west and box[1] <= north and box[3] >= south]
-        boxes = [(span[0], south, span[1], north)] if span else boxes
     return _in_boxes(column, boxes)
 
 

@@ -12,7 +12,7 @@ from mapgate_worker.plan import spatial
 from mapgate_worker.plan.expressions import Expr, Field, Op, Value, apply, equal_fields, negate
 from mapgate_worker.plan.relations import Fence, Fields, Group, Join, Rank, Relation, Rows, Slice, nodes, where
 from mapgate_worker.table import Table
-from mapgate_worker.tools.centres import search_span
+from mapgate_worker.tools.centres import stretched
 from mapgate_worker.tools.context import Context
 from mapgate_worker.tools.keeping import KEPT_ROWS, held, keep, move, too_many_rows
 from mapgate_worker.tools.reading import count, shapes_in
@@ -157,8 +157,9 @@ def _brought_to(
     if small.tested is not small.table.shape:
         shapes = geodesy.centroid(shapes, frame)
     boxes = geodesy.search_box_each(shapes, frame, distance_m, large.frame)
-    if searched.tested is not large.shape and (span := search_span(context, large)):
-        boxes[:, ::2] = span
+    if searched.tested is not large.shape:
+        for place, wider in stretched(context, large, boxes).items():
+            boxes[place] = wider
     family = small.tested.type.family
     if reframed:
         tested = Field("tested", spatial.planar(large.shape.type, family if family == "point" else "any"))

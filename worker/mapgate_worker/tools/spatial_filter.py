@@ -7,16 +7,17 @@ from mapgate_protocol.requests import SpatialFilter
 from mapgate_worker import geodesy
 from mapgate_worker.model import LONLAT, Frame
 from mapgate_worker.plan import spatial
-from mapgate_worker.plan.expressions import Expr, Op, apply, equal_fields, negate
+from mapgate_worker.plan.expressions import Op, apply, equal_fields, negate
 from mapgate_worker.plan.relations import Join, only
 from mapgate_worker.table import Table
 from mapgate_worker.tools import geojson, pairs
 from mapgate_worker.tools.boundaries import FEW_FEATURES, single_shape, union_of, usable
-from mapgate_worker.tools.centres import search_span
+from mapgate_worker.tools.centres import stretched
 from mapgate_worker.tools.context import Answer, Context
 from mapgate_worker.tools.direction import direction_notes
 from mapgate_worker.tools.extents import swap_notes
 from mapgate_worker.tools.opening import noting_missing_index, open_features
+from mapgate_worker.tools.reading import shapes_of
 from mapgate_worker.tools.reply import answer
 from mapgate_worker.tools.tiles import gains_from_tiles
 
@@ -58,12 +59,13 @@ def _argument_shapes(context: Context, request: SpatialFilter) -> list[Any]:
 def _by_shapes(context: Context, table: Table, request: SpatialFilter, shapes: list[Any], frame: Frame) -> Table:
     tested = pairs.side(table, request.by_centroid).tested
     op = spatial.RELATIONS.get(request.relation, Op.INTERSECTS)
-    span = search_span(context, table) if request.by_centroid else None
-    tests: list[list[Expr]] = [
-        [*spatial.meeting(table.shape, shape, frame, constant, span), apply(op, tested, constant)]
-        for shape in shapes
-        if (constant := spatial.constant_beside(table.shape, shape, frame))
-    ]
+    placed = [(shape, constant) for shape in shapes if (constant := spatial.constant_beside(table.shape, shape, frame))]
+    on_index = [spatial.meeting(table.shape, shape, frame, constant) for shape, constant in placed]
+    if request.by_centroid:
+        boxes = shapely.bounds(shapes_of([constant.value for _, constant in placed]))
+        for place, wider in stretched(context, table, boxes).items():
+            on_index[place] = [apply(Op.IN_BOXES, table.shape, option=[wider])]
+    tests = [[*near, apply(op, tested, constant)] for near, (_, constant) in zip(on_index, placed, strict=True)]
     any_holds = apply(Op.OR, *(apply(Op.AND, *test) for test in tests)) if tests else spatial.NEVER
     if request.relation == "disjoint":
         return table.where(spatial.has_geometry(table.shape), negate(any_holds))
