@@ -38,18 +38,19 @@ def _beside(side: Relation, other: Relation, join: Join) -> Relation:
 
 def _with_quick_tests(node: Where) -> Relation:
     """A plain condition decodes the whole shape for each row. A grid spares most rows, or a join indexes its edges."""
+    quick = [_on_cells(test) for test in node.conditions]
     for test in node.conditions:
-        others = [other for other in node.conditions if other is not test]
         match test:
             case Apply(args=(tested, Value(value=bytes(wkb)) as constant)) if test.op in RELATIONS.values():
-                if (verdict := _verdict(test)) and isinstance(tested, Apply):
-                    return only(_apart(where(node.input, *map(_on_cells, others)), test, verdict), *node.fields)
+                others = (each for each, other in zip(quick, node.conditions, strict=True) if other is not test)
+                rows, verdict = where(node.input, *others), _verdict(test)
+                if verdict and isinstance(tested, Apply):
+                    return only(_apart(rows, test, verdict), *node.fields)
                 if not verdict and len(wkb) > _INTRICATE_BYTES:
                     shape = Field("shape", constant.type)
-                    rows = where(node.input, *map(_on_cells, others))
                     pairs = Join("inner", rows, Rows((shape,), [(wkb,)]), (apply(test.op, tested, shape),))
                     return only(pairs, *node.fields)
-    return where(node.input, *map(_on_cells, node.conditions))
+    return where(node.input, *quick)
 
 
 def _apart(rows: Relation, test: Apply, verdict: Expr) -> Relation:
@@ -75,7 +76,7 @@ def _verdict(test: Expr) -> Expr | None:
     """What a grid makes of the test, if one helps. It is NULL for a row that the grid does not settle."""
     match test:
         case Apply(op=Op.INTERSECTS | Op.COVERED_BY, args=(tested, Value(value=bytes(wkb)) as constant)):
-            # A centre is costly to work out, and lies in its shape's box.
+            # A centre is costly to work out. It lies in its shape's box, unless that is too wide to be settled.
             whole = tested.args[0] if isinstance(tested, Apply) and tested.op is Op.CENTROID else tested
             costly = whole is not tested or len(wkb) > _INTRICATE_BYTES
             fits = constant.type.family == "polygon" and len(wkb) < _MAX_GRIDDED_BYTES
